@@ -1,0 +1,32 @@
+# The CPU environment. scripts/run.sh builds it on first use.
+name: wdc-sparsercnn
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - detectron2=0.6=cpu*
+  - pytorch=2.10.0=cpu*
+  - torchvision=0.25.0
+  - matplotlib-base=3.11
+  - numba=0.68
+  - numpy=2.5
+  - pillow=12.3
+  - rasterio=1.5
+  - safetensors=0.8
+  - scipy=1.18
+  - tensorboard=2.20
+  - timm=1.0.27
+  - tqdm=4.70
+  # Tests and checks
+  - mypy=1.20
+  - pycocotools=2.0.11
+  - pytest=9.1
+  - pywavelets=1.10
+  - ruff=0.16.9
+  - setuptools=81 # pytorch_wavelets imports pkg_resources, which 82 removed
+  - pip
+  - pip:
+      - faster-coco-eval==1.8.0
+      - pytorch-wavelets==1.3.0
+      - triton==3.6.0; sys_platform == "linux" # its interpreter tests the GPU kernels on a CPU

@@ -1,0 +1,3 @@
+"""Ship detection in SAR images."""
+
+__version__ = "0.1.0"

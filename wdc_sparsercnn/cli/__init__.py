@@ -1,0 +1,59 @@
+"""The `wdc-sparsercnn` command.
+
+Each verb is a module with `add_arguments(parser)` and `run(args) -> exit status`, imported only when called.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from wdc_sparsercnn import __version__
+from wdc_sparsercnn.errors import InputError
+
+VERBS = {
+    "detect": "find ships in images",
+    "train": "train or evaluate a model from a config file",
+    "eval": "score COCO results against ground truth",
+    "check-data": "check a dataset folder and report what it holds",
+    "demo": "train, evaluate and draw detections in about five minutes",
+    "doctor": "report versions, device and kernels, and check the kernels",
+    "benchmark": "time the operators and the model against stock Sparse R-CNN",
+}
+_TRAINING_PACKAGES = {"detectron2", "faster_coco_eval", "matplotlib", "scipy", "timm"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="wdc-sparsercnn",
+        description="Ship detection in SAR images.",
+        epilog="verbs:\n" + "\n".join(f"  {verb:<12}{summary}" for verb, summary in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("verb", choices=VERBS, metavar="VERB")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see wdc-sparsercnn VERB --help")
+    args = parser.parse_args(argv)
+    return run_verb(args.verb, args.arguments)
+
+
+def run_verb(verb: str, argv: Sequence[str]) -> int:
+    """Run one verb, and turn the faults that a user can mend into a message and an exit status."""
+    try:
+        module = importlib.import_module(f"{__name__}.{verb.replace('-', '_')}")
+        parser = argparse.ArgumentParser(prog=f"wdc-sparsercnn {verb}", description=VERBS[verb])
+        module.add_arguments(parser)
+        return module.run(parser.parse_args(argv))
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_PACKAGES:
+            raise
+        print(
+            f"error: '{verb}' needs {error.name}, which is not installed. "
+            f"From a checkout, `scripts/run.sh wdc-sparsercnn {verb}` sets up all that it needs.",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,1 @@
+"""Images and labels, with no PyTorch and no Detectron2."""

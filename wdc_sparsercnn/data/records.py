@@ -1,0 +1,29 @@
+"""The one form that every label format is read into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class ImageRecord:
+    """One image and its labels. The arrays have one row for each object."""
+
+    path: Path
+    image_id: int | str
+    width: int
+    height: int
+    boxes: np.ndarray  # (n, 4) float64: x1, y1, x2, y2 in pixels
+    labels: np.ndarray  # (n,) int64: indices into the dataset's class names
+    areas: np.ndarray  # (n,) float64: the label file's own area where it has one, else the box's
+    crowd: np.ndarray  # (n,) bool: regions that count neither as a hit nor as a miss
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledImages:
+    """One split of a dataset."""
+
+    records: list[ImageRecord]
+    class_names: list[str]
+    category_ids: list[int]  # each class's id in COCO files, which results must repeat
