@@ -1,0 +1,107 @@
+"""COCO's matching of detections to ships, done once by faster-coco-eval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.evaluation.results import index_results
+
+COCO_CAP = 100  # detections kept for each image and class
+NO_CAP = 2**31 - 1
+ALL_SIZES, SMALL, MEDIUM, LARGE = range(4)
+IOU_50, IOU_75 = 0, 5  # places among the thresholds 0.50, 0.55, ... 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """What became of one class's detections, best score first, when one size of ship is scored."""
+
+    scores: np.ndarray  # (n,)
+    images: np.ndarray  # (n,) the index of each detection's image
+    hits: np.ndarray  # (IoU thresholds, n) bool
+    ignored: np.ndarray  # (IoU thresholds, n) bool: on a crowd region, or of another size
+    ships: np.ndarray  # (images,) how many there are to find
+
+
+class Matching:
+    """Matching is greedy by score, so a cap only cuts it short: one pass serves both caps."""
+
+    def __init__(self, truth: LabelledImages, results: Sequence[Any], source: str) -> None:
+        # pycocotools breaks ties in score by image id.
+        records = sorted(truth.records, key=lambda r: (isinstance(r.image_id, str), r.image_id))
+        self.image_count, self.class_count = len(records), len(truth.category_ids)
+        crowded = any(np.count_nonzero(~record.crowd) > COCO_CAP for record in records)
+        self.caps = [COCO_CAP, NO_CAP] if crowded else [COCO_CAP]
+        detections = index_results(
+            results,
+            {record.image_id: index for index, record in enumerate(records)},
+            {category_id: index for index, category_id in enumerate(truth.category_ids)},
+            source,
+        )
+        evaluator = COCOeval_faster(
+            self._as_coco(_ships(records)), self._as_coco(detections), "bbox", separate_eval=True
+        )
+        evaluator.params.maxDets = self.caps
+        evaluator.evaluate()
+        evaluator.accumulate()
+        self.iou_thresholds: np.ndarray = evaluator.params.iouThrs
+        self.recall_levels: np.ndarray = evaluator.params.recThrs
+        self._precision: np.ndarray = evaluator.eval["precision"]
+        # The library has no public view of single matches. These run by class, then size, then image.
+        self._per_image: list[Any] = evaluator._evalImgs_cpp
+
+    def precision(self, cap: int) -> np.ndarray:
+        """COCO's table of (IoU thresholds, recall levels, classes, sizes), with -1 where no ship is."""
+        return self._precision[..., self.caps.index(cap)]
+
+    def outcomes(self, label: int, size: int, cap: int) -> Outcomes:
+        start = (label * self._precision.shape[3] + size) * self.image_count
+        shape = (len(self.iou_thresholds), -1)
+        scores, matched, ignored, ships = [], [], [], []
+        for image in self._per_image[start : start + self.image_count]:
+            ship_ids, _, image_scores, ships_ignored, detections_ignored, *_ = image.__getstate__()
+            scores.append(image_scores[:cap])
+            matched.append(np.array(ship_ids, bool).reshape(shape)[:, :cap])
+            ignored.append(np.array(detections_ignored, bool).reshape(shape)[:, :cap])
+            ships.append(ships_ignored.count(False))
+        all_scores = np.concatenate(scores)
+        order = np.argsort(-all_scores, kind="stable")
+        all_ignored = np.hstack(ignored)[:, order]
+        return Outcomes(
+            scores=all_scores[order],
+            images=np.repeat(np.arange(self.image_count), list(map(len, scores)))[order],
+            hits=np.hstack(matched)[:, order] & ~all_ignored,
+            ignored=all_ignored,
+            ships=np.array(ships),
+        )
+
+    def _as_coco(self, annotations: list[dict[str, Any]]) -> COCO:
+        return COCO(
+            {
+                "images": [{"id": index} for index in range(self.image_count)],
+                "categories": [{"id": index} for index in range(self.class_count)],
+                "annotations": annotations,
+            }
+        )
+
+
+def _ships(records: Sequence[ImageRecord]) -> list[dict[str, Any]]:
+    ships: list[dict[str, Any]] = []
+    for image, record in enumerate(records):
+        columns = (record.boxes, record.labels, record.areas, record.crowd)
+        for (x1, y1, x2, y2), label, area, crowd in zip(*(c.tolist() for c in columns), strict=True):
+            ships.append(
+                {
+                    "id": len(ships) + 1,  # the evaluator reads a match with id 0 as a miss
+                    "image_id": image,
+                    "category_id": label,
+                    "bbox": [x1, y1, x2 - x1, y2 - y1],
+                    "area": area,
+                    "iscrowd": int(crowd),
+                }
+            )
+    return ships

@@ -1,0 +1,40 @@
+"""The precision-recall plot."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from wdc_sparsercnn.evaluation.matching import ALL_SIZES, COCO_CAP, IOU_50, IOU_75
+from wdc_sparsercnn.evaluation.metrics import Evaluation
+from wdc_sparsercnn.files import atomic_write
+
+
+def precision_recall_figure(evaluation: Evaluation) -> Figure:
+    """The curves whose means are AP50, AP75 and AP, and the point with the best F1."""
+    figure = Figure(figsize=(6, 5), dpi=150, layout="constrained")
+    axes = figure.add_subplot(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 101), ylim=(0, 102))
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    metrics, matching = evaluation.metrics, evaluation.matching
+    if metrics["AP"] is None:
+        axes.set_title("The ground truth has no ships")
+        return figure
+    by_class = matching.precision(COCO_CAP)[..., ALL_SIZES]
+    by_iou = 100 * by_class.mean(axis=2, where=by_class >= 0)
+    for name, iou, curve, style in (
+        ("AP50", "0.50", by_iou[IOU_50], "-"),
+        ("AP75", "0.75", by_iou[IOU_75], "--"),
+        ("AP", "0.50 to 0.95", by_iou.mean(axis=0), ":"),
+    ):
+        axes.plot(100 * matching.recall_levels, curve, style, label=f"IoU {iou}: {name} {metrics[name]:.1f}")
+    if (threshold := metrics["score_threshold"]) is not None:
+        label = f"Best F1 {metrics['F1']:.1f}, at score ≥ {threshold:.4g}"
+        axes.plot(metrics["recall"] or 0, metrics["precision"] or 0, "ko", label=label, clip_on=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def save_plot(evaluation: Evaluation, path: Path) -> None:
+    """The file's ending picks the format."""
+    with atomic_write(path) as file:
+        precision_recall_figure(evaluation).savefig(file, format=path.suffix[1:].lower())

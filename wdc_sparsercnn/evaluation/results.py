@@ -1,0 +1,72 @@
+"""Checking COCO results, and tying them to the ground truth's images and classes."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wdc_sparsercnn.errors import InputError
+
+MAX_MAGNITUDE = 1e9
+_NUMBER_TYPES = frozenset({int, float, np.float32, np.float64, np.int32, np.int64})
+_ID_TYPES = _NUMBER_TYPES | {str}
+_EXAMPLE = '{"image_id": 1, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
+
+
+def index_results(
+    results: Sequence[Any], images: Mapping[int | str, int], classes: Mapping[int | str, int], source: str
+) -> list[dict[str, Any]]:
+    """Check each result, and copy it with the indices from `images` and `classes` in place of its ids."""
+    detections = []
+    for number, entry in enumerate(results, 1):
+        try:
+            detections.append(_detection(entry, number, images, classes))
+        except InputError as error:
+            raise InputError(f"{source}: entry {number} of {len(results)}: {error}") from None
+    return detections
+
+
+def _detection(
+    entry: Any, number: int, images: Mapping[int | str, int], classes: Mapping[int | str, int]
+) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise InputError(f"expected an object like {_EXAMPLE}, found {reprlib.repr(entry)}")
+    try:
+        image_id, category_id = entry["image_id"], entry["category_id"]
+        box, score = entry["bbox"], entry["score"]
+    except KeyError as error:
+        raise InputError(f"{error} is missing. An entry looks like {_EXAMPLE}") from None
+    if not (isinstance(box, list | tuple) and len(box) == 4 and all(map(_is_number, box))):
+        raise InputError(
+            f"bbox must be [x, y, width, height], four finite numbers within ±{MAX_MAGNITUDE:g}, "
+            f"not {reprlib.repr(box)}"
+        )
+    x, y, width, height = map(float, box)
+    if width < 0 or height < 0:
+        raise InputError(f"bbox {box} has a negative size. It must be [x, y, width, height]")
+    if not _is_number(score):
+        raise InputError(
+            f"score must be a finite number within ±{MAX_MAGNITUDE:g}, not {reprlib.repr(score)}"
+        )
+    return {
+        "id": number,
+        "image_id": _index_of("image_id", image_id, images),
+        "category_id": _index_of("category_id", category_id, classes),
+        "bbox": [x, y, width, height],
+        "area": width * height,
+        "score": float(score),
+    }
+
+
+def _is_number(value: Any) -> bool:
+    """Exact types keep out true and false, and NaN fails the comparison."""
+    return type(value) in _NUMBER_TYPES and abs(value) <= MAX_MAGNITUDE
+
+
+def _index_of(key: str, value: Any, indices: Mapping[int | str, int]) -> int:
+    if type(value) in _ID_TYPES and value in indices:
+        return indices[value]
+    raise InputError(
+        f"{key} {reprlib.repr(value)} is not in the ground truth, whose ids are {reprlib.repr(list(indices))}"
+    )
