@@ -56,7 +56,10 @@ def roi_align(
         near = (position >= -1) & (position <= extent)
         position = torch.minimum(torch.where(near, position, 0.0).clamp(min=0), extent - 1)
         low = position.floor().long()
-        return [(low, near * (1 - (position - low))), (torch.minimum(low + 1, extent - 1), near * (position - low))]
+        return [
+            (low, near * (1 - (position - low))),
+            (torch.minimum(low + 1, extent - 1), near * (position - low)),
+        ]
 
     result = rows.new_zeros(())
     for row, share_y in neighbours(y1 + steps * (y2 - y1), height):
@@ -68,9 +71,9 @@ def roi_align(
     return bins.flatten(2, 3).to(features[0].dtype)
 
 
-def _butterfly(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def haar_butterfly(a: Tensor, b: Tensor, c: Tensor, d: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The Haar matrix on a 2x2 block. It is symmetric and orthonormal, so it is its own inverse."""
-    top, top_step, bottom, bottom_step = (a + b) / 2, (a - b) / 2, (c + d) / 2, (c - d) / 2
+    top, top_step, bottom, bottom_step = (a + b) * 0.5, (a - b) * 0.5, (c + d) * 0.5, (c - d) * 0.5
     return top + bottom, top - bottom, top_step + bottom_step, top_step - bottom_step
 
 
@@ -78,13 +81,13 @@ def haar_dwt(x: Tensor) -> tuple[Tensor, Tensor]:
     """See `wdc_sparsercnn.ops.haar_dwt`."""
     x = F.pad(x, (0, 0, 0, x.shape[2] % 2, 0, x.shape[1] % 2))
     top, bottom = x.unflatten(2, (-1, 2)).unflatten(1, (-1, 2)).unbind(2)
-    low, *high = _butterfly(*top.unbind(3), *bottom.unbind(3))
+    low, *high = haar_butterfly(*top.unbind(3), *bottom.unbind(3))
     return low, torch.cat(high, -1)
 
 
 def haar_idwt(low: Tensor, high: Tensor, height: int, width: int, residual: Tensor | None = None) -> Tensor:
     """See `wdc_sparsercnn.ops.haar_idwt`."""
-    a, b, c, d = _butterfly(low, *high.chunk(3, -1))
+    a, b, c, d = haar_butterfly(low, *high.chunk(3, -1))
     blocks = torch.stack([torch.stack([a, b], 3), torch.stack([c, d], 3)], 2)
     x = blocks.flatten(3, 4).flatten(1, 2)[:, :height, :width]
     return x if residual is None else x + residual

@@ -1,0 +1,63 @@
+"""Running a Numba kernel on tensors, with as many threads as PyTorch uses."""
+
+import os
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+# OpenMP shares PyTorch's threads; Numba's first choice, TBB, would fight them for the cores.
+if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+# Numba's last-resort pool aborts when two threads enter it at once.
+_pool_lock = threading.Lock()
+
+inlined: Callable = numba.njit(forceinline=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+_kernel: Callable  # bound in each copy of `_spread`
+
+
+def _spread(tasks: int, args: tuple) -> None:
+    for task in numba.prange(tasks):  # type: ignore[attr-defined]
+        _kernel(np.int64(task), tasks, *args)
+
+
+def flat(tensor: Tensor) -> np.ndarray:
+    """A flat view of a contiguous tensor. NumPy has no bfloat16, so that goes as its bits."""
+    tensor = tensor.detach().view(-1)
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+@inlined
+def share(task: int, tasks: int, total: int) -> tuple[int, int]:
+    """The part of `range(total)` that falls to one task."""
+    return total * task // tasks, total * (task + 1) // tasks
+
+
+def threaded(function: Callable) -> Callable:
+    """Compile `function(task, tasks, *args)`, and return a callable of `args` that runs it on each thread."""
+    kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    # Numba caches a function by its name and file, and only if it calls the kernel as a global.
+    code = _spread.__code__.replace(co_filename=function.__code__.co_filename)
+    loop = FunctionType(code, {**globals(), "_kernel": kernel, "__name__": function.__module__})
+    loop.__qualname__ = f"{function.__qualname__}_spread"
+    spread = numba.njit(cache=True, nogil=True, parallel=True)(loop)
+
+    def run(*args: Any) -> None:
+        threads = torch.get_num_threads()
+        if threads == 1:  # touches no pool, so it is safe in a forked worker
+            kernel(0, 1, *args)
+            return
+        tasks = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        with _pool_lock:
+            numba.set_num_threads(tasks)
+            if torch.get_num_threads() != threads:  # starting Numba's pool resets OpenMP's thread count
+                torch.set_num_threads(threads)
+            spread(tasks, args)
+
+    return run
