@@ -1,0 +1,62 @@
+"""`wdc-sparsercnn check-data`: exits with 1 if the folder has a fault that would stop a run."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from wdc_sparsercnn.data.checks import bulleted
+from wdc_sparsercnn.data.report import describe_folder
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.files import write_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="a COCO, VOC or YOLO dataset")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the whole report here")
+    parser.add_argument(
+        "--proposals", type=int, default=300, metavar="N", help="list images with more ships (default: 300)"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.proposals < 1:
+        raise InputError(f"--proposals must be at least 1, not {args.proposals}")
+    report = describe_folder(args.folder, args.proposals)
+    if args.json:
+        write_text(args.json, json.dumps(report, indent=2) + "\n")
+    print(f"{report['format']} dataset in {report['folder']}\n")
+    print(_table(report))
+    print("\nclasses: " + ", ".join(f"{entry['name']} ({entry['boxes']})" for entry in report["classes"]))
+    if report["boxes"]:
+        print("long side in pixels: " + ", ".join(f"{k} {v:g}" for k, v in report["long_side"].items()))
+    for title, lines in _findings(report).items():
+        print(f"{title}: {len(lines)}\n{bulleted(lines)}".rstrip())
+    return 1 if report["errors"] else 0
+
+
+def _table(report: dict[str, Any]) -> str:
+    rows = [["split", "images", "boxes", "empty", "small", "medium", "large"]]
+    for name, counts in [*report["splits"].items(), ("total", report)]:
+        rows.append(
+            [name, counts["images"], counts["boxes"], counts["empty_images"], *counts["sizes"].values()]
+        )
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(name.ljust(width) + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows)
+
+
+def _findings(report: dict[str, Any]) -> dict[str, list[str]]:
+    return {
+        "bad labels": [
+            f"{entry['image']}: the box {[round(value, 1) for value in entry['box']]} {entry['fault']}"
+            for entry in report["bad_labels"]
+        ],
+        f"images with more than {report['proposals']} ships": [
+            f"{entry['image']}: {entry['boxes']}" for entry in report["crowded_images"]
+        ],
+        "images repeated across splits": [
+            " = ".join(f"{Path(path).name} ({split})" for split, paths in copies.items() for path in paths)
+            for copies in report["repeated_images"]
+        ],
+        "errors": report["errors"],
+    }

@@ -1,0 +1,45 @@
+"""Loading a dataset by its name: a built-in one, or a user's folder."""
+
+import difflib
+import os
+from pathlib import Path
+
+from wdc_sparsercnn.data.layouts import find_layout, split_name
+from wdc_sparsercnn.data.records import LabelledImages
+from wdc_sparsercnn.data.splits import load_split
+from wdc_sparsercnn.errors import InputError
+
+_OFFICIAL_SPLITS = ("train", "test", "test_inshore", "test_offshore")
+BUILTIN_DATASETS = (
+    *(f"ssdd_{split}" for split in (*_OFFICIAL_SPLITS, "minitrain", "val", "random_train", "random_test")),
+    *(f"hrsid_{split}" for split in _OFFICIAL_SPLITS),
+)
+_DOWNLOADS = {
+    "ssdd": "https://github.com/TianwenZhang0825/Official-SSDD",
+    "hrsid": "https://github.com/chaozhong2010/HRSID",
+}
+
+
+def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) -> LabelledImages:
+    """Load one of `BUILTIN_DATASETS` from under `root`, or a user's `FOLDER` or `FOLDER:SPLIT`."""
+    if name in BUILTIN_DATASETS:
+        family, _, split = name.partition("_")
+        root = Path(root or os.environ.get("DETECTRON2_DATASETS") or "datasets").expanduser().absolute()
+        try:
+            layout = find_layout(root / family)
+        except InputError as error:
+            raise InputError(
+                f"cannot load {name}: {error}.\nDownload {family.upper()} from {_DOWNLOADS[family]} and "
+                f"unpack it into {root / family}, or set DETECTRON2_DATASETS to the folder that holds {family}/"
+            ) from None
+        return load_split(layout, split, split_seed)
+
+    folder, split = name, ""
+    if ":" in name and not Path(name).expanduser().is_dir():
+        folder, _, split = name.rpartition(":")
+    path = Path(folder).expanduser().absolute()
+    if not folder or not path.is_dir():
+        nearest = difflib.get_close_matches(name, BUILTIN_DATASETS, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"Those are {', '.join(BUILTIN_DATASETS)}"
+        raise InputError(f"there is no folder {path}, and '{name}' is not a built-in dataset. {hint}")
+    return load_split(find_layout(path), split_name(split) if split else None, split_seed)
