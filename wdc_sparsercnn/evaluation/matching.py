@@ -1,5 +1,6 @@
 """COCO's matching of detections to ships, done once by faster-coco-eval."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.evaluation.results import index_results
 
 COCO_CAP = 100  # detections kept for each image and class
 NO_CAP = 2**31 - 1
+MAX_PAIRS = 10**8  # of a ship and a detection in one image: each pair's IoU is held in memory
 ALL_SIZES, SMALL, MEDIUM, LARGE = range(4)
 IOU_50, IOU_75 = 0, 5  # places among the thresholds 0.50, 0.55, ... 0.95
 
@@ -38,14 +41,16 @@ class Matching:
         self.caps = [COCO_CAP, NO_CAP] if crowded else [COCO_CAP]
         detections = index_results(
             results,
-            {record.image_id: index for index, record in enumerate(records)},
-            {category_id: index for index, category_id in enumerate(truth.category_ids)},
+            {str(record.image_id): index for index, record in enumerate(records)},
+            {str(category_id): index for index, category_id in enumerate(truth.category_ids)},
             source,
         )
         evaluator = COCOeval_faster(
             self._as_coco(_ships(records)), self._as_coco(detections), "bbox", separate_eval=True
         )
-        evaluator.params.maxDets = self.caps
+        evaluator.params.maxDets = [COCO_CAP]
+        if crowded:  # the evaluator reserves memory by its cap, so it cannot be given NO_CAP
+            evaluator.params.maxDets.append(max(COCO_CAP, _most_detections(records, detections, source)))
         evaluator.evaluate()
         evaluator.accumulate()
         self.iou_thresholds: np.ndarray = evaluator.params.iouThrs
@@ -87,6 +92,19 @@ class Matching:
                 "annotations": annotations,
             }
         )
+
+
+def _most_detections(records: Sequence[ImageRecord], detections: list[dict[str, Any]], source: str) -> int:
+    """The most in any one image, once it is sure that all of them can be matched."""
+    counts = Counter(detection["image_id"] for detection in detections)
+    for image, count in counts.items():
+        record = records[image]
+        if count * len(record.boxes) > MAX_PAIRS:
+            raise InputError(
+                f"{source}: image {record.image_id!r} has {count:,} detections for "
+                f"{len(record.boxes):,} ships, past the limit of {MAX_PAIRS:,} pairs. Drop the lowest scores"
+            )
+    return max(counts.values(), default=0)
 
 
 def _ships(records: Sequence[ImageRecord]) -> list[dict[str, Any]]:

@@ -1,11 +1,15 @@
-"""Checking COCO results, and tying them to the ground truth's images and classes."""
+"""Reading and checking COCO results, and tying them to the ground truth's images and classes."""
 
+import json
 import reprlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wdc_sparsercnn.data.coco import MAX_COCO_BYTES
+from wdc_sparsercnn.data.labels import faults_in, read_bytes
 from wdc_sparsercnn.errors import InputError
 
 MAX_MAGNITUDE = 1e9
@@ -14,8 +18,25 @@ _ID_TYPES = _NUMBER_TYPES | {str}
 _EXAMPLE = '{"image_id": 1, "category_id": 1, "bbox": [x, y, width, height], "score": 0.9}'
 
 
+def read_results(path: Path) -> list[Any]:
+    """A list of results, or the `annotations` of a COCO file, which all score 1 if none has a score."""
+    with faults_in(path):
+        try:
+            document = json.loads(read_bytes(path, MAX_COCO_BYTES))
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise ValueError(f"it cannot be read as JSON ({error})") from None
+        if isinstance(document, list):
+            return document
+        entries = document.get("annotations") if isinstance(document, dict) else None
+        if not isinstance(entries, list):
+            raise ValueError(f"it is not a list of COCO results, like [{_EXAMPLE}]")
+    if all(isinstance(entry, dict) and "score" not in entry for entry in entries):
+        return [entry | {"score": 1.0} for entry in entries]
+    return entries
+
+
 def index_results(
-    results: Sequence[Any], images: Mapping[int | str, int], classes: Mapping[int | str, int], source: str
+    results: Sequence[Any], images: Mapping[str, int], classes: Mapping[str, int], source: str
 ) -> list[dict[str, Any]]:
     """Check each result, and copy it with the indices from `images` and `classes` in place of its ids."""
     detections = []
@@ -28,7 +49,7 @@ def index_results(
 
 
 def _detection(
-    entry: Any, number: int, images: Mapping[int | str, int], classes: Mapping[int | str, int]
+    entry: Any, number: int, images: Mapping[str, int], classes: Mapping[str, int]
 ) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise InputError(f"expected an object like {_EXAMPLE}, found {reprlib.repr(entry)}")
@@ -64,9 +85,11 @@ def _is_number(value: Any) -> bool:
     return type(value) in _NUMBER_TYPES and abs(value) <= MAX_MAGNITUDE
 
 
-def _index_of(key: str, value: Any, indices: Mapping[int | str, int]) -> int:
-    if type(value) in _ID_TYPES and value in indices:
-        return indices[value]
-    raise InputError(
-        f"{key} {reprlib.repr(value)} is not in the ground truth, whose ids are {reprlib.repr(list(indices))}"
-    )
+def _index_of(key: str, value: Any, indices: Mapping[str, int]) -> int:
+    """As in annotation files, 7, 7.0 and "7" are one id."""
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    if type(value) in _ID_TYPES and (index := indices.get(str(value))) is not None:
+        return index
+    known = ", ".join(list(indices)[:5]) + (", ..." if len(indices) > 5 else "")
+    raise InputError(f"{key} {reprlib.repr(value)} is not in the ground truth, whose ids are {known}")

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wdc_sparsercnn.cli import main
+
+INPUTS = ["--gt", "gt.json", "--results", "found.json"]
+
+
+@pytest.fixture(autouse=True)
+def two_ships_one_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ships = [{"id": i, "image_id": i, "category_id": 0, "bbox": [5, 5, 40, 40]} for i in range(2)]
+    images = [{"id": i, "file_name": f"{i}.jpg", "width": 64, "height": 64} for i in range(2)]
+    dataset = {"images": images, "categories": [{"id": 0, "name": "ship"}], "annotations": ships}
+    Path("gt.json").write_text(json.dumps(dataset))
+    Path("found.json").write_text(json.dumps([ships[0] | {"score": 0.8}]))
+
+
+def folder_contents():
+    return {path.name: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_the_launcher_writes_the_metrics_without_heavy_imports():
+    launcher = Path(__file__).parents[2] / "tools" / "eval_coco.py"
+    command = [sys.executable, "-X", "importtime", launcher, *INPUTS, "--json", "out/metrics.json"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    half = pytest.approx(100 * 51 / 101)
+    assert json.loads(Path("out/metrics.json").read_text()) == {
+        **{"AP": half, "AP50": half, "AP75": half, "APs": None, "APm": half, "APl": None},
+        **{"precision": 100, "recall": 50, "F1": pytest.approx(200 / 3), "score_threshold": 0.8},
+    }
+    assert "50.50  n/a  50.50  n/a" in finished.stdout
+    imported = {line.split()[-1] for line in finished.stderr.splitlines()}
+    assert "faster_coco_eval" in imported
+    assert not imported & {"torch", "detectron2", "matplotlib"}
+
+
+def test_ground_truth_as_results_scores_100_and_nothing_is_written(capsys):
+    before = folder_contents()
+    assert main(["eval", "--gt", "gt.json", "--results", "gt.json"]) == 0
+    assert "top 100  100.00  100.00  100.00  n/a  100.00  n/a" in capsys.readouterr().out
+    assert folder_contents() == before
+
+
+def test_plot_and_interval(capsys):
+    assert main(["eval", *INPUTS, "--plot", "pr.PNG", "--bootstrap", "100", "--json", "metrics.json"]) == 0
+    assert Path("pr.PNG").read_bytes().startswith(b"\x89PNG")
+    metrics = json.loads(Path("metrics.json").read_text())
+    assert (metrics["AP_low"], metrics["AP_high"]) == (0, 100)
+    assert capsys.readouterr().out.splitlines()[-1].split()[:3] == ["95%", "to", "100.00"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--json", "gt.json"], "would overwrite the --gt file"),
+        (["--json", "new/../found.json"], "would overwrite the --results file"),
+        (["--plot", "link.png"], "would overwrite the --results file"),
+        (["--json", "a.png", "--plot", "a.png"], "would overwrite the --json file"),
+        (["--json", "."], "not a plain file"),
+        (["--plot", "pr.txt"], "must end in one of .png"),
+        (["--bootstrap", "0"], "100 to 100000 resamples"),
+        (["--seed", "-1"], "0 or more"),
+        (["--results", "absent.json"], "absent.json"),
+        (
+            ["--results", "stranger.json", "--json", "m.json"],
+            "stranger.json: entry 1 of 1: image_id 9 is not",
+        ),
+    ],
+)
+def test_a_fault_is_named_and_changes_no_file(options, cause, capsys):
+    Path("link.png").symlink_to("found.json")
+    Path("stranger.json").write_text('[{"image_id": 9, "category_id": 0, "bbox": [0, 0, 1, 1], "score": 1}]')
+    before = folder_contents()
+    assert main(["eval", *INPUTS, *options]) == 1
+    assert cause in capsys.readouterr().err
+    assert folder_contents() == before

@@ -1,0 +1,80 @@
+"""`wdc-sparsercnn eval`: score any detector's COCO results."""
+
+import argparse
+import json
+from pathlib import Path
+
+from wdc_sparsercnn.data.coco import read_coco
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.evaluation import evaluate, format_metrics
+from wdc_sparsercnn.evaluation.bootstrap import bootstrap_intervals
+from wdc_sparsercnn.evaluation.results import read_results
+from wdc_sparsercnn.files import write_text
+
+_PLOT_ENDINGS = (".png", ".svg", ".pdf")
+_MIN_RESAMPLES, _MAX_RESAMPLES = 100, 100_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gt", type=Path, required=True, metavar="FILE", help="COCO annotation file")
+    parser.add_argument("--results", type=Path, required=True, metavar="FILE", help="COCO results file")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the metrics here")
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help=f"draw precision against recall ({', '.join(_PLOT_ENDINGS)})",
+    )
+    parser.add_argument(
+        "--bootstrap",
+        type=int,
+        nargs="?",
+        const=1000,
+        metavar="N",
+        help="add 95%% intervals from N resamples of the images (%(const)s if N is left out)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="of the resamples (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_options(args)
+    evaluation = evaluate(read_coco(args.gt), read_results(args.results), str(args.results))
+    metrics = evaluation.metrics
+    if args.bootstrap:
+        metrics = metrics | bootstrap_intervals(evaluation.matching, args.bootstrap, args.seed)
+    print(format_metrics(metrics))
+    if args.json:
+        write_text(args.json.resolve(), json.dumps(metrics, indent=2) + "\n")
+    if args.plot:
+        from wdc_sparsercnn.evaluation.plot import save_plot  # matplotlib is slow to import
+
+        save_plot(evaluation, args.plot)
+    return 0
+
+
+def _check_options(args: argparse.Namespace) -> None:
+    if args.bootstrap is not None and not _MIN_RESAMPLES <= args.bootstrap <= _MAX_RESAMPLES:
+        raise InputError(
+            f"--bootstrap takes {_MIN_RESAMPLES} to {_MAX_RESAMPLES} resamples, not {args.bootstrap}"
+        )
+    if args.seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {args.seed}")
+    if args.plot and args.plot.suffix.lower() not in _PLOT_ENDINGS:
+        raise InputError(f"--plot {args.plot}: the name must end in one of {', '.join(_PLOT_ENDINGS)}")
+    taken = {"--gt": args.gt, "--results": args.results}
+    for option, path in (("--json", args.json), ("--plot", args.plot)):
+        if path is None:
+            continue
+        if path.exists() and not path.is_file():
+            raise InputError(f"{option} {path}: not a plain file. Give the name of a file to write")
+        for other_option, other in taken.items():
+            if _same_file(path, other):
+                raise InputError(
+                    f"{option} {path} would overwrite the {other_option} file. Give another name"
+                )
+        taken[option] = path
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    """`samefile` also sees through file systems that ignore letter case."""
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
