@@ -30,7 +30,7 @@ def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) ->
         except InputError as error:
             raise InputError(
                 f"cannot load {name}: {error}.\nDownload {family.upper()} from {_DOWNLOADS[family]} and "
-                f"unpack it into {root / family}, or set DETECTRON2_DATASETS to the folder that holds {family}/"
+                f"unpack it into {root / family}, or set DETECTRON2_DATASETS to the folder above {family}/"
             ) from None
         return load_split(layout, split, split_seed)
 

@@ -61,8 +61,9 @@ def find_layout(folder: Path) -> Layout:
         if len(level) > MAX_FOLDERS:
             raise InputError(f"{folder} has too many subfolders to search. Give the dataset's own folder")
     raise InputError(
-        f"{folder} holds no dataset, down to {MAX_NESTING} folders deep. Looked for COCO (annotations/*.json), "
-        "VOC (Annotations/*.xml with JPEGImages/) and YOLO (labels/*.txt with images/)"
+        f"{folder} holds no dataset, down to {MAX_NESTING} folders deep. "
+        "Looked for COCO (annotations/*.json), VOC (Annotations/*.xml named as the files in JPEGImages/) "
+        "and YOLO (labels/*.txt named as the files in images/)"
     )
 
 

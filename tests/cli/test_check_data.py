@@ -1,0 +1,64 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
+
+
+@pytest.fixture
+def check(tmp_path):
+    def status_and_report(folder, *options):
+        status = main(["check-data", str(folder), "--json", str(tmp_path / "report.json"), *options])
+        return status, json.loads((tmp_path / "report.json").read_text())
+
+    return status_and_report
+
+
+def two_splits(folder, boxes):
+    """Three images, of which only the first has boxes."""
+    write_synthetic_dataset(folder, train=2, test=1, size=128)
+    for split, split_boxes in (("train", boxes), ("test", [])):
+        path = folder / f"annotations/{split}.json"
+        annotations = [{"image_id": 1, "category_id": 1, "bbox": box} for box in split_boxes]
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"annotations": annotations}))
+
+
+def test_doubtful_labels_are_reported_but_pass(tmp_path, check, capsys):
+    boxes = [[-1, 0, 40, 40], [-1, 0, 40, 40], [5, 5, 0, 9], [130, 0, 5, 5], [50, 50, 100, 100]]
+    two_splits(tmp_path, boxes)
+    shutil.copy(tmp_path / "images/train/000002.png", tmp_path / "images/test/000003.png")
+    status, report = check(tmp_path, "--proposals", "4")
+    assert (status, report["images"], report["boxes"], report["empty_images"]) == (0, 3, 5, 2)
+    assert {name: split["images"] for name, split in report["splits"].items()} == {"train": 2, "test": 1}
+    assert report["sizes"] == {"small": 2, "medium": 2, "large": 1}
+    faults = ["is given twice", "has no area", "lies outside the image", "overhangs the image"]
+    assert [entry["fault"] for entry in report["bad_labels"]] == faults
+    assert [entry["boxes"] for entry in report["crowded_images"]] == [5]
+    assert "000003.png (test) = 000002.png (train)" in capsys.readouterr().out
+    assert check(tmp_path) == (0, report | {"proposals": 300, "crowded_images": []})
+
+
+def test_every_error_is_listed_in_one_run(tmp_path, check):
+    two_splits(tmp_path, [[1, 1, -5, 5], [1, 1, 5, 5], "box"])
+    (tmp_path / "images/test/000003.png").unlink()
+    status, report = check(tmp_path)
+    assert (status, report["boxes"]) == (1, 1)
+    for error, place in zip(
+        report["errors"], ("annotations[0]", "annotations[2]", "000003.png"), strict=True
+    ):
+        assert place in error
+
+
+def test_a_folder_with_no_dataset_is_an_error(tmp_path, capsys):
+    assert main(["check-data", str(tmp_path)]) == 1
+    assert "holds no dataset" in capsys.readouterr().err
+
+
+def test_it_finds_the_ten_repeats_in_ssdd(real_data, check):
+    status, report = check(real_data / "ssdd")
+    assert (status, report["images"], report["boxes"]) == (0, 1160, 2587)
+    repeats = [int(Path(path).stem) for copies in report["repeated_images"] for path in copies["test"]]
+    assert sorted(repeats) == [1, 11, 229, 389, 501, 631, 639, 641, 739, 1121]
