@@ -1,1 +1,51 @@
+# The paper's model and schedule. Where the paper is silent, Sparse R-CNN's: see docs/paper.md.
 VERSION: 2
+MODEL:
+  META_ARCHITECTURE: WDCSparseRCNN
+  PIXEL_MEAN: [123.675, 116.28, 103.53]
+  PIXEL_STD: [58.395, 57.12, 57.375]
+  BACKBONE:
+    NAME: build_wdc_resnet_fpn_backbone
+    FREEZE_AT: 0
+  RESNETS:
+    DEPTH: 101
+    IMAGENET_WEIGHTS: auto
+    NORM: SyncBN
+    STRIDE_IN_1X1: False
+    OUT_FEATURES: [res2, res3, res4, res5]
+  WDC:
+    ENABLED: True
+  FPN:
+    DEFORMABLE: True
+  PEMA:
+    ENABLED: True
+  SPARSE_RCNN:
+    NUM_PROPOSALS: 300
+    NUM_STAGES: 6
+INPUT:
+  FORMAT: RGB
+  MIN_SIZE_TRAIN: [480, 512, 544, 576, 608, 640, 672, 704, 736, 768, 800]
+  RANDOM_FLIP: none
+  CROP:
+    ENABLED: True
+    TYPE: absolute_range
+    SIZE: [384, 600]
+DATALOADER:
+  FILTER_EMPTY_ANNOTATIONS: False
+SOLVER:
+  OPTIMIZER: ADAMW
+  IMS_PER_BATCH: 8
+  BASE_LR: 0.000025
+  WEIGHT_DECAY: 0.0001
+  WEIGHT_DECAY_NORM: 0.0001
+  WARMUP_FACTOR: 0.01
+  WARMUP_ITERS: 1000
+  MAX_ITER: 100000
+  STEPS: [80000, 90000]
+  CLIP_GRADIENTS:
+    ENABLED: True
+    CLIP_TYPE: full_model
+    CLIP_VALUE: 1.0
+  AMP:
+    ENABLED: True
+SEED: 0

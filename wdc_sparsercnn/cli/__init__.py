@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from wdc_sparsercnn import __version__
-from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.errors import report_errors
 
 VERBS = {
     "detect": "find ships in images",
@@ -43,9 +43,7 @@ def run_verb(verb: str, argv: Sequence[str]) -> int:
         module = importlib.import_module(f"{__name__}.{verb.replace('-', '_')}")
         parser = argparse.ArgumentParser(prog=f"wdc-sparsercnn {verb}", description=VERBS[verb])
         module.add_arguments(parser)
-        return module.run(parser.parse_args(argv))
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        return report_errors(lambda: module.run(parser.parse_intermixed_args(argv)))
     except ModuleNotFoundError as error:
         if error.name not in _TRAINING_PACKAGES:
             raise
@@ -54,6 +52,4 @@ def run_verb(verb: str, argv: Sequence[str]) -> int:
             f"From a checkout, `scripts/run.sh wdc-sparsercnn {verb}` sets up all that it needs.",
             file=sys.stderr,
         )
-    except KeyboardInterrupt:
-        return 130
-    return 1
+        return 1

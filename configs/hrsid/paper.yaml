@@ -1,0 +1,5 @@
+_BASE_: ../base.yaml
+DATASETS:
+  TRAIN: [hrsid_train]
+  TEST: [hrsid_test]
+OUTPUT_DIR: output/hrsid/paper

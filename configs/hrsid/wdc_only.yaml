@@ -1,0 +1,5 @@
+_BASE_: paper.yaml
+MODEL:
+  PEMA:
+    ENABLED: False
+OUTPUT_DIR: output/hrsid/wdc_only

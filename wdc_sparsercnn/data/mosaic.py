@@ -1,0 +1,154 @@
+"""Training canvases packed with crops around ships.
+
+Nearly all of a SAR image is empty sea, so a canvas of such crops shows several times more ships for the same
+arithmetic.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wdc_sparsercnn.data.records import ImageRecord
+from wdc_sparsercnn.data.resample import resample
+
+_SMALLEST_TILE = 48
+_CONTEXT = (24, 96)  # pixels around a ship, both sides together
+_MAX_STRETCH = 1.15
+_VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
+_TRIES = 6
+
+
+class Sample(NamedTuple):
+    image: np.ndarray  # (H, W, C) on a 0-255 scale
+    boxes: np.ndarray
+    labels: np.ndarray
+    sources: tuple[Path, ...]
+
+
+def transposed(sample: Sample) -> Sample:
+    return sample._replace(image=sample.image.swapaxes(0, 1), boxes=sample.boxes[:, [1, 0, 3, 2]])
+
+
+def mirrored(sample: Sample) -> Sample:
+    width = sample.image.shape[1]
+    boxes = sample.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
+    return sample._replace(image=sample.image[:, ::-1], boxes=boxes)
+
+
+def flipped(sample: Sample) -> Sample:
+    return transposed(mirrored(transposed(sample)))
+
+
+def _visible(boxes: np.ndarray, corner: np.ndarray, extent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes relative to a window and clipped to it, and the share of each that is left."""
+    clipped = (boxes - np.tile(corner, 2)).clip(0, np.tile(extent, 2))
+    return clipped, (clipped[:, 2:] - clipped[:, :2]).prod(1) / (boxes[:, 2:] - boxes[:, :2]).prod(1)
+
+
+class Mosaic:
+    """Draws square canvases from `records`, whose boxes must lie inside their images and have an area.
+
+    Args:
+        read: gives a record's pixels, as (H, W, C).
+        scales: the range that each crop's magnification is drawn from.
+        background: the share of crops taken from clutter, such as land, with no regard to ships.
+        jitter: changes a crop's grey levels.
+    """
+
+    def __init__(
+        self,
+        records: Sequence[ImageRecord],
+        read: Callable[[ImageRecord], np.ndarray],
+        *,
+        scales: Sequence[float],
+        background: float,
+        jitter: Callable[[np.ndarray, np.random.Generator], np.ndarray],
+    ) -> None:
+        self.records, self.read, self.scales, self.background, self.jitter = records, read, scales, background, jitter
+        # The root keeps a crowded harbour from filling every canvas.
+        self.cumulative_weight = np.cumsum([math.sqrt(max(len(record.boxes), 1)) for record in records])
+
+    def __call__(self, size: int, rng: np.random.Generator) -> Sample:
+        free = [(np.zeros(2, int), np.array([size, size]))]
+        placed = []
+        while free:
+            corner, space = free.pop()
+            tile = self._tile(space, rng)
+            placed.append((corner, tile))
+            height, width = tile.image.shape[:2]
+            # The longer leftover takes the full side, which keeps the pieces large.
+            wide = space[0] - width > space[1] - height
+            right = corner + np.array([width, 0]), np.array([space[0] - width, space[1] if wide else height])
+            below = corner + np.array([0, height]), np.array([width if wide else space[0], space[1] - height])
+            free += [piece for piece in (right, below) if piece[1].all()]
+        canvas = np.empty((size, size, tile.image.shape[2]), np.float32)
+        for (x, y), tile in placed:
+            canvas[y : y + tile.image.shape[0], x : x + tile.image.shape[1]] = tile.image
+        boxes = np.concatenate([tile.boxes + np.tile(corner, 2) for corner, tile in placed])
+        labels = np.concatenate([tile.labels for _, tile in placed])
+        return Sample(canvas, boxes, labels, tuple(tile.sources[0] for _, tile in placed))
+
+    def _tile(self, space: np.ndarray, rng: np.random.Generator) -> Sample:
+        """A crop that fits in `space` (width, height), and leaves of each side nothing or room for another."""
+        transpose = rng.random() < 0.5
+        space = space[::-1] if transpose else space
+        scale = math.exp(rng.uniform(*np.log(self.scales))) * _MAX_STRETCH ** rng.uniform(-0.5, 0.5, 2)
+        record, ship = (None, None) if rng.random() < self.background else self._draw_ship(space / scale, rng)
+        wanted = rng.uniform(*_CONTEXT, 2) + (_CONTEXT[1] if ship is None else (ship[2:] - ship[:2]) * scale)
+        size = np.maximum(wanted.astype(int), _SMALLEST_TILE)
+        size = np.where(space - size < _SMALLEST_TILE, space, size)
+        if record is None or ship is None:
+            record, corner, extent = self._clutter_window(size / scale, rng)
+        else:
+            corner, extent = self._window(record, size / scale, ship, rng)
+
+        boxes, share = _visible(record.boxes, corner, extent)
+        kept = share >= _VISIBLE_SHARE
+        pixels = self.jitter(resample(self.read(record), *size.tolist(), (*corner, *(corner + extent))), rng)
+        tile = Sample(pixels, boxes[kept] * np.tile(size / extent, 2), record.labels[kept], (record.path,))
+        for change, wanted_change in ((mirrored, rng.random() < 0.5), (flipped, rng.random() < 0.5), (transposed, transpose)):
+            tile = change(tile) if wanted_change else tile
+        return tile
+
+    def _draw_ship(self, room: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord | None, np.ndarray | None]:
+        for _ in range(_TRIES):
+            record = self.records[self.cumulative_weight.searchsorted(rng.random() * self.cumulative_weight[-1])]
+            if len(record.boxes):
+                ship = record.boxes[rng.integers(len(record.boxes))]
+                if (ship[2:] - ship[:2] <= room).all():
+                    return record, ship
+        return None, None
+
+    def _clutter_window(self, extent: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray, np.ndarray]:
+        """The brightest-spotted of a few random windows, which is usually land."""
+        best = None
+        for index in rng.integers(len(self.records), size=rng.integers(1, 2 * _TRIES)):
+            record = self.records[index]
+            corner, fitted = self._window(record, extent, None, rng, tries=1)
+            (x1, y1), (x2, y2) = corner.astype(int), np.ceil(corner + fitted).astype(int)
+            clutter = self.read(record)[y1:y2:3, x1:x2:3].std()
+            clutter *= 0.3 if _visible(record.boxes, corner, fitted)[1].any() else 1
+            if best is None or clutter > best[0]:
+                best = clutter, (record, corner, fitted)
+        assert best is not None
+        return best[1]
+
+    @staticmethod
+    def _window(
+        record: ImageRecord, extent: np.ndarray, ship: np.ndarray | None, rng: np.random.Generator, tries: int = _TRIES
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The corner and extent of a window in the image that holds `ship`, and cuts few others."""
+        image = np.array([record.width, record.height])
+        extent = extent * min(1, (image / extent).min() * 0.999)  # a small image is magnified to fill the tile
+        low, high = np.zeros(2), image - extent
+        if ship is not None:
+            low, high = (ship[2:] - extent).clip(low, high), ship[:2].clip(low, high)
+        for _ in range(tries):
+            corner = low + rng.random(2) * (high - low) * 0.999
+            share = _visible(record.boxes, corner, extent)[1]
+            if not ((share > 0.05) & (share < 0.95)).any():
+                break
+        return corner, extent

@@ -1,0 +1,38 @@
+"""Bringing an image to the channels and the size that a model takes."""
+
+import numpy as np
+from PIL import Image
+
+_LUMA = np.float32([0.299, 0.587, 0.114])
+
+
+def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
+    """(H, W) or (H, W, 3), to (H, W, channels) in the same dtype."""
+    if image.ndim == 2:
+        return image[..., None] if channels == 1 else np.repeat(image[..., None], channels, 2)
+    if channels == 3:
+        return image
+    grey = np.asarray(Image.fromarray(image).convert("L")) if image.dtype == np.uint8 else image @ _LUMA
+    return grey[..., None]
+
+
+def resample(
+    image: np.ndarray, width: int, height: int, window: tuple[float, float, float, float] | None = None
+) -> np.ndarray:
+    """Resize (H, W, C), or its `window` (x1, y1, x2, y2), bilinearly and without aliasing."""
+    if window is None and image.shape[:2] == (height, width):
+        return image
+    planes = (Image.fromarray(image[..., channel]) for channel in range(image.shape[2]))
+    return np.stack([plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1)
+
+
+def resize_short_side(image: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
+    """Detectron2's rule: the short side becomes `min_size`, unless the long one would pass `max_size`.
+
+    A `min_size` of 0 keeps the image's own scale.
+    """
+    if min_size == 0:
+        return image
+    height, width = image.shape[:2]
+    scale = min(min_size / min(height, width), max_size / max(height, width))
+    return resample(image, max(1, int(width * scale + 0.5)), max(1, int(height * scale + 0.5)))

@@ -1,0 +1,10 @@
+"""The Detectron2 side. Importing it registers the meta-architecture, the backbones and the datasets."""
+
+from wdc_sparsercnn.engine.catalog import register_builtin_datasets
+from wdc_sparsercnn.engine.config import add_wdc_config
+from wdc_sparsercnn.engine.config_file import load_config
+from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
+
+__all__ = ["WDCSparseRCNN", "add_wdc_config", "load_config"]
+
+register_builtin_datasets()

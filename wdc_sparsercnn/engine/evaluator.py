@@ -1,0 +1,70 @@
+"""Running a model over a dataset and scoring it."""
+
+import itertools
+import json
+import logging
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from detectron2.config import CfgNode
+from detectron2.data import MapDataset
+from detectron2.utils import comm
+from torch import nn
+from torch.utils.data import DataLoader
+
+from wdc_sparsercnn.data.records import LabelledImages
+from wdc_sparsercnn.engine.loader import worker_count
+from wdc_sparsercnn.engine.mapper import map_for_test
+from wdc_sparsercnn.evaluation import evaluate, format_metrics
+from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.runtime import autocast, choose_precision
+
+logger = logging.getLogger(__name__)
+Metrics = dict[str, float | None]
+
+
+def precision_of(cfg: CfgNode) -> torch.dtype:
+    amp = cfg.SOLVER.AMP
+    return choose_precision(torch.device(cfg.MODEL.DEVICE), amp.DTYPE if amp.ENABLED else "fp32")
+
+
+@torch.no_grad()
+def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[dict[str, Any]]:
+    """COCO results in the dataset's order, on every process. Images go singly, so none pads another."""
+    world = comm.get_world_size()
+    samples = MapDataset(dataset.records[comm.get_rank() :: world], partial(map_for_test, cfg))
+    loader = DataLoader(samples, num_workers=worker_count(cfg), collate_fn=list, generator=torch.Generator())
+    by_image = []
+    with autocast(torch.device(cfg.MODEL.DEVICE), precision_of(cfg)):
+        for batch in loader:
+            found = model(batch)[0]["instances"].to("cpu")
+            rows = zip(found.pred_boxes.tensor.tolist(), found.scores.tolist(), found.pred_classes.tolist(), strict=True)
+            image_id, ids = batch[0]["image_id"], dataset.category_ids
+            by_image.append(
+                [
+                    {"image_id": image_id, "category_id": ids[label], "bbox": [x, y, x2 - x, y2 - y], "score": score}
+                    for (x, y, x2, y2), score, label in rows
+                ]
+            )
+    shares: list[Any] = [by_image] * world
+    if world > 1:
+        dist.all_gather_object(shares, by_image)
+    return [result for images in itertools.zip_longest(*shares, fillvalue=[]) for image in images for result in image]
+
+
+def evaluate_model(
+    cfg: CfgNode, model: nn.Module, name: str, dataset: LabelledImages, folder: Path | None = None
+) -> Metrics:
+    """Score a model in eval mode. With `folder`, its results and metrics are written under it."""
+    results = _predict(cfg, model, dataset)
+    metrics = evaluate(dataset, results).metrics
+    logger.info(f"Results on {name} ({len(dataset.records)} images):\n{format_metrics(metrics)}")
+    if folder is not None and comm.is_main_process():
+        folder = folder / re.sub(r"[^\w-]+", "_", name).strip("_")[-200:]
+        write_text(folder / "coco_instances_results.json", json.dumps(results))
+        write_text(folder / "metrics.json", json.dumps(metrics, indent=2))
+    return metrics

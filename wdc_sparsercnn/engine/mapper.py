@@ -1,0 +1,102 @@
+"""From records to the dicts that a Detectron2 model takes."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.data import transforms
+from detectron2.structures import Boxes, Instances
+
+from wdc_sparsercnn.data.images import read_image
+from wdc_sparsercnn.data.jitter import jitter_radiometry
+from wdc_sparsercnn.data.mosaic import Mosaic, Sample, flipped, mirrored
+from wdc_sparsercnn.data.records import ImageRecord
+from wdc_sparsercnn.data.resample import resize_short_side, with_channels
+
+_CACHE_BYTES = 512 << 20  # for each loading process
+
+
+def _tensor(image: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.array(image, order="C")).permute(2, 0, 1)
+
+
+def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
+    image = with_channels(read_image(record.path), len(cfg.MODEL.PIXEL_MEAN))
+    image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
+    return {"image": _tensor(image), "image_id": record.image_id, "height": record.height, "width": record.width}
+
+
+def _clip(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes clipped to an image, and which of them still have an area."""
+    boxes = boxes.clip(0, (width, height, width, height))
+    return boxes, (boxes[:, 2:] - boxes[:, :2] > 1e-3).all(1)
+
+
+def trainable(record: ImageRecord) -> ImageRecord:
+    """The record with only the objects that can be learned: no crowds, and nothing outside the image."""
+    boxes, kept = _clip(record.boxes, record.width, record.height)
+    kept &= ~record.crowd
+    columns = {name: getattr(record, name)[kept] for name in ("labels", "areas", "crowd")}
+    return dataclasses.replace(record, boxes=boxes[kept], **columns)
+
+
+class TrainMapper:
+    """Makes one training sample, as a function of its arguments alone, so that a run can be replayed."""
+
+    def __init__(self, cfg: CfgNode, records: Sequence[ImageRecord]) -> None:
+        self.records, self.settings, self.channels = records, cfg.INPUT, len(cfg.MODEL.PIXEL_MEAN)
+        self.jitter = partial(jitter_radiometry, strength=cfg.INPUT.JITTER)
+        self.mosaic = Mosaic(
+            records, self._read, scales=cfg.INPUT.MOSAIC.SCALES, background=cfg.INPUT.MOSAIC.BACKGROUND, jitter=self.jitter
+        )
+        self._cache: dict[Path, np.ndarray] = {}
+        self._cached_bytes = 0
+
+    def __call__(self, index: int, seed: int) -> dict[str, Any]:
+        rng = np.random.default_rng(seed)
+        if self.settings.MOSAIC.ENABLED:
+            sample = self.mosaic(self.settings.MOSAIC.SIZE, rng)
+        else:
+            sample = self._whole_image(self.records[index], rng)
+        boxes, labels = Boxes(torch.tensor(sample.boxes, dtype=torch.float32)), torch.tensor(sample.labels)
+        instances = Instances(sample.image.shape[:2], gt_boxes=boxes, gt_classes=labels)
+        return {"image": _tensor(sample.image), "instances": instances, "sources": sample.sources}
+
+    def _read(self, record: ImageRecord) -> np.ndarray:
+        image = self._cache.get(record.path)
+        if image is None:
+            image = with_channels(read_image(record.path), self.channels)
+            # Only a mosaic reads many images for each sample.
+            if self.settings.MOSAIC.ENABLED and self._cached_bytes + image.nbytes <= _CACHE_BYTES:
+                self._cache[record.path] = image
+                self._cached_bytes += image.nbytes
+        return image
+
+    def _whole_image(self, record: ImageRecord, rng: np.random.Generator) -> Sample:
+        """Sparse R-CNN's augmentation: sometimes a resize and a crop, then a resize."""
+        settings, crop = self.settings, self.settings.CROP
+        sample = Sample(self._read(record), record.boxes, record.labels, (record.path,))
+        if crop.ENABLED and rng.random() < crop.PROBABILITY:
+            if crop.RESIZE_FIRST:
+                sample = _resized(sample, int(rng.choice(crop.RESIZE_FIRST)), 1 << 30)
+            np.random.seed(rng.integers(1 << 32))  # Detectron2 draws from NumPy's global generator
+            window = transforms.RandomCrop(crop.TYPE, crop.SIZE).get_transform(sample.image)
+            boxes, kept = _clip(window.apply_box(sample.boxes), window.w, window.h)
+            sample = Sample(window.apply_image(sample.image), boxes[kept], sample.labels[kept], sample.sources)
+        sizes = settings.MIN_SIZE_TRAIN
+        size = rng.choice(sizes if settings.MIN_SIZE_TRAIN_SAMPLING == "choice" else range(sizes[0], sizes[-1] + 1))
+        sample = _resized(sample, int(size), settings.MAX_SIZE_TRAIN)
+        if settings.RANDOM_FLIP != "none" and rng.random() < 0.5:
+            sample = mirrored(sample) if settings.RANDOM_FLIP == "horizontal" else flipped(sample)
+        return sample._replace(image=self.jitter(sample.image, rng))
+
+
+def _resized(sample: Sample, min_size: int, max_size: int) -> Sample:
+    image = resize_short_side(sample.image, min_size, max_size)
+    scale = np.divide(image.shape[1::-1], sample.image.shape[1::-1])
+    return sample._replace(image=image, boxes=sample.boxes * np.tile(scale, 2))

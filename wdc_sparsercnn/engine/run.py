@@ -1,0 +1,145 @@
+"""What one process of `train_net.py` does: set up, then train or evaluate."""
+
+import logging
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from detectron2.config import CfgNode
+from detectron2.modeling import build_model
+from detectron2.utils import comm
+
+from wdc_sparsercnn.engine.evaluator import evaluate_model, precision_of
+from wdc_sparsercnn.engine.run_data import RunData
+from wdc_sparsercnn.engine.run_folder import RunFolder, check_same_run, read_tensors
+from wdc_sparsercnn.engine.step import sum_over_processes
+from wdc_sparsercnn.engine.trainer import Trainer
+from wdc_sparsercnn.engine.weights import load_imagenet_weights, load_trained_weights
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.ops import kernel_name
+from wdc_sparsercnn.runtime import choose_device, keep_freed_memory
+
+logger = logging.getLogger(__name__)
+
+
+def run(cfg: CfgNode, *, resume: bool = False, eval_only: bool = False) -> int:
+    """Train, or only evaluate. Returns the exit status."""
+    cfg, folder = cfg.clone(), RunFolder(cfg.OUTPUT_DIR)
+    cfg.defrost()
+    if choose_device(cfg.MODEL.DEVICE).type == "cpu":
+        keep_freed_memory()
+    torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
+    with ExitStack() as stack:
+        if not eval_only and comm.is_main_process():
+            stack.enter_context(folder.lock())
+        if not (eval_only or resume) and folder.holds_run():
+            raise InputError(f"{folder.path} already holds a run. Continue it with --resume, or set another OUTPUT_DIR.")
+        stack.enter_context(_logging_to(folder.path / "log.txt"))
+        last = folder.last_checkpoint() if resume else None
+        return _evaluate(cfg, folder, last) if eval_only else _train(cfg, folder, last)
+
+
+@contextmanager
+def _logging_to(file: Path) -> Iterator[None]:
+    """Only the main process logs."""
+    handlers: list[logging.Handler] = []
+    if comm.is_main_process():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        handlers = [logging.StreamHandler(sys.stdout), logging.FileHandler(file, encoding="utf-8")]
+    sources = [logging.getLogger(name) for name in ("wdc_sparsercnn", "detectron2")]
+    for handler in handlers:
+        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%m/%d %H:%M:%S"))
+        for source in sources:
+            source.setLevel(logging.INFO)
+            source.addHandler(handler)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            for source in sources:
+                source.removeHandler(handler)
+            handler.close()
+
+
+def _load_data(cfg: CfgNode, *, training: bool) -> RunData:
+    data = RunData.load(cfg, training=training)
+    for head in (cfg.MODEL.SPARSE_RCNN, cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
+        head.NUM_CLASSES = len(data.class_names)
+    return data
+
+
+def _build(cfg: CfgNode) -> torch.nn.Module:
+    model, device, dtype = build_model(cfg), torch.device(cfg.MODEL.DEVICE), precision_of(cfg)
+    logger.info(
+        f"{sum(x.numel() for x in model.parameters()) / 1e6:.1f}M parameters on {comm.get_world_size()} x {device}, "
+        f"{torch.get_num_threads()} threads, {dtype}, {kernel_name(device, dtype)} kernels, PyTorch {torch.__version__}"
+    )
+    return model
+
+
+def _evaluate(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
+    source = str(last or cfg.MODEL.WEIGHTS)
+    if not source:
+        raise InputError(f"there are no weights to evaluate. Add, for example: MODEL.WEIGHTS {folder.model}")
+    data = _load_data(cfg, training=False)
+    model = _build(cfg).eval()
+    load_trained_weights(cfg, model, source, data.class_names, fine_tune=False)
+    results = folder.new_results_folder()
+    for name, dataset in data.held_out.items():
+        evaluate_model(cfg, model, name, dataset, results)
+    logger.info(f"The results are in {results}")
+    return 0
+
+
+def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
+    parts = comm.get_world_size() * cfg.SOLVER.ACCUMULATION_STEPS
+    if cfg.SOLVER.IMS_PER_BATCH % parts:
+        raise InputError(
+            f"SOLVER.IMS_PER_BATCH {cfg.SOLVER.IMS_PER_BATCH} does not divide among {comm.get_world_size()} "
+            f"processes times SOLVER.ACCUMULATION_STEPS {cfg.SOLVER.ACCUMULATION_STEPS}"
+        )
+    data = _load_data(cfg, training=True)
+    checkpoint = _read_checkpoint(cfg, data, last) if last else None
+    if last == folder.final_checkpoint and folder.model.exists():
+        logger.info(f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}")
+        return 0
+    if cfg.SEED < 0:
+        cfg.SEED = int(sum_over_processes(torch.tensor(random.randrange(1 << 24))))  # one seed for all processes
+    cfg.freeze()
+
+    torch.manual_seed(cfg.SEED)
+    model = _build(cfg)
+    if checkpoint is not None:
+        logger.info(f"Resuming from {last}")
+    elif cfg.MODEL.WEIGHTS:
+        load_trained_weights(cfg, model, cfg.MODEL.WEIGHTS, data.class_names, fine_tune=True)
+    else:
+        load_imagenet_weights(cfg, model)
+    trainer = Trainer(cfg, model, data, checkpoint)
+    del checkpoint
+    comm.synchronize()  # every process has looked at the folder before it changes
+    if comm.is_main_process():
+        write_text(folder.config, cfg.dump())
+    logger.info(f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}")
+    return trainer.train()
+
+
+def _read_checkpoint(cfg: CfgNode, data: RunData, path: Path) -> dict[str, Any]:
+    checkpoint = read_tensors(path)
+    if "solver" not in checkpoint:
+        raise InputError(f"{path} was not written by this trainer, so its run cannot be resumed")
+    if cfg.SEED < 0:
+        cfg.SEED = yaml.safe_load(checkpoint["config"])["SEED"]
+    check_same_run(cfg, checkpoint["config"], path)
+    if checkpoint["data_fingerprint"] != data.fingerprint():
+        raise InputError(
+            f"the training data has changed since {path} was written. Restore it, or start a new run from these "
+            f"weights with MODEL.WEIGHTS {path} and another OUTPUT_DIR."
+        )
+    return checkpoint

@@ -1,0 +1,45 @@
+"""The datasets that a config names, loaded and checked before the first step."""
+
+import hashlib
+from dataclasses import dataclass
+
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+
+from wdc_sparsercnn.data.checks import verify_images
+from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.engine.catalog import get_dataset
+from wdc_sparsercnn.engine.loader import training_records
+from wdc_sparsercnn.engine.weights import same_classes
+from wdc_sparsercnn.errors import InputError
+
+
+@dataclass(frozen=True)
+class RunData:
+    train: list[ImageRecord]
+    held_out: dict[str, LabelledImages]  # the validation set, then the test sets
+    class_names: list[str]
+
+    @classmethod
+    def load(cls, cfg: CfgNode, *, training: bool) -> "RunData":
+        train_names = [str(name) for name in cfg.DATASETS.TRAIN] if training else []
+        held_out_names = [str(name) for name in (cfg.DATASETS.VAL, *cfg.DATASETS.TEST) if name]
+        if not (train_names if training else held_out_names):
+            raise InputError(f"DATASETS.{'TRAIN' if training else 'TEST'} names no dataset")
+        datasets = {name: get_dataset(name, cfg.DATASETS.SPLIT_SEED) for name in train_names + held_out_names}
+        (first_name, first), *_ = datasets.items()
+        for name, dataset in datasets.items():
+            if not same_classes(dataset.class_names, first.class_names):
+                raise InputError(f"{name} has the classes {dataset.class_names}, but {first_name} has {first.class_names}")
+            if comm.is_main_process():
+                verify_images(dataset)
+        records = [record for name in train_names for record in datasets[name].records]
+        train = training_records(cfg, records) if training else []
+        return cls(train, {name: datasets[name] for name in held_out_names}, first.class_names)
+
+    def fingerprint(self) -> str:
+        """Changes when the training labels do, but not when their folder moves."""
+        digest = hashlib.sha256()
+        for record in self.train:
+            digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
+        return digest.hexdigest()

@@ -1,0 +1,103 @@
+"""The optimizer, its schedule and the averaged weights."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor, nn
+
+from wdc_sparsercnn.engine.muon import Muon
+
+_NORMS = (nn.BatchNorm2d, nn.SyncBatchNorm, nn.LayerNorm, nn.GroupNorm)
+_NARROWEST_MUON_MATRIX = 32  # output layers and depthwise kernels are narrower, and stay with AdamW
+
+
+def lr_factor(solver: CfgNode, step: int) -> float:
+    """The share of the base learning rate at `step`."""
+    progress = step / solver.MAX_ITER
+    factor = {
+        "WarmupMultiStepLR": solver.GAMMA ** sum(step >= drop for drop in solver.STEPS),
+        "WarmupCosineLR": (1 + math.cos(math.pi * progress)) / 2,
+        "WarmupLinearLR": 1 - progress,
+    }[solver.LR_SCHEDULER_NAME]
+    if step < solver.WARMUP_ITERS:
+        ramp = step / solver.WARMUP_ITERS if solver.WARMUP_METHOD == "linear" else 0
+        factor *= solver.WARMUP_FACTOR + (1 - solver.WARMUP_FACTOR) * ramp
+    return factor
+
+
+def _build_optimizers(solver: CfgNode, model: nn.Module) -> list[torch.optim.Optimizer]:
+    """Parameters with the same settings share a group, so that the fused update makes few calls."""
+    grouped = defaultdict(list)
+    for path, module in model.named_modules():
+        for name, parameter in module.named_parameters(recurse=False):
+            taps = "taps" in path.split(".")
+            lr = solver.BASE_LR * (solver.BACKBONE_MULTIPLIER if "resnet" in path.split(".") else 1)
+            lr *= (solver.TAP_MULTIPLIER if taps else 1) * (solver.BIAS_LR_FACTOR if name == "bias" else 1)
+            decay = solver.WEIGHT_DECAY_NORM if isinstance(module, _NORMS) else solver.WEIGHT_DECAY
+            if name == "bias" and solver.WEIGHT_DECAY_BIAS is not None:
+                decay = solver.WEIGHT_DECAY_BIAS
+            hidden = isinstance(module, nn.Linear | nn.Conv2d) and name == "weight" and not taps
+            muon = solver.OPTIMIZER == "MUON" and hidden and min(parameter.shape[:2]) >= _NARROWEST_MUON_MATRIX
+            if parameter.requires_grad:
+                grouped[muon, lr, decay].append(parameter)
+    plain, matrices = (
+        [
+            {"params": parameters, "lr": lr, "initial_lr": lr, "weight_decay": decay}
+            for (muon, lr, decay), parameters in grouped.items()
+            if muon == wanted
+        ]
+        for wanted in (False, True)
+    )
+    if solver.OPTIMIZER == "SGD":
+        return [torch.optim.SGD(plain, momentum=solver.MOMENTUM, nesterov=solver.NESTEROV, fused=True)]
+    return [torch.optim.AdamW(plain, fused=True), *([Muon(matrices, solver.MOMENTUM)] if matrices else [])]
+
+
+class Solver:
+    """Turns gradients into new weights."""
+
+    def __init__(self, cfg: CfgNode, model: nn.Module, dtype: torch.dtype) -> None:
+        self.settings = cfg.SOLVER
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.optimizers = _build_optimizers(cfg.SOLVER, model)
+        self.scaler = torch.amp.GradScaler(self.parameters[0].device.type, enabled=dtype == torch.float16)
+        self.live = model.state_dict()  # shares the model's memory
+        averaged = self.live if cfg.SOLVER.EMA_DECAY else {}
+        self.average = {name: tensor.clone() for name, tensor in averaged.items() if tensor.is_floating_point()}
+
+    def backward(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()
+
+    def step(self, step: int) -> None:
+        factor, clip = lr_factor(self.settings, step), self.settings.CLIP_GRADIENTS
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        if clip.ENABLED:
+            nn.utils.clip_grad_norm_(self.parameters, clip.CLIP_VALUE, clip.NORM_TYPE, foreach=True)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * factor
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
+        self.scaler.update()
+        if self.average:
+            decay = min(self.settings.EMA_DECAY, (1 + step) / (10 + step))  # forgets the random start quickly
+            torch._foreach_lerp_(list(self.average.values()), [self.live[name] for name in self.average], 1 - decay)
+
+    def weights_for_inference(self) -> dict[str, Tensor]:
+        return {**self.live, **self.average}
+
+    def state_dict(self) -> dict[str, Any]:
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+        return {"optimizers": optimizers, "scaler": self.scaler.state_dict(), "average": self.average}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        for name, tensor in self.average.items():
+            tensor.copy_(state["average"][name])

@@ -1,0 +1,204 @@
+"""The training loop: steps, logs, checkpoints, validation, and stopping on request."""
+
+import copy
+import dataclasses
+import logging
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from detectron2.utils.events import CommonMetricPrinter, EventStorage, EventWriter, JSONWriter, TensorboardXWriter
+from torch import Tensor, nn
+
+from wdc_sparsercnn.engine.config import model_spec
+from wdc_sparsercnn.engine.evaluator import Metrics, evaluate_model
+from wdc_sparsercnn.engine.loader import train_batches
+from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
+from wdc_sparsercnn.engine.run_data import RunData
+from wdc_sparsercnn.engine.run_folder import RunFolder
+from wdc_sparsercnn.engine.solver import lr_factor
+from wdc_sparsercnn.engine.step import Stepper, sum_over_processes
+from wdc_sparsercnn.engine.weights import to_model_file
+from wdc_sparsercnn.errors import InputError
+
+logger = logging.getLogger(__name__)
+_LOG_PERIOD = 20
+
+
+class _Unread(NamedTuple):
+    """A step whose losses are still on the device. Reading them at once would stall a GPU."""
+
+    step: int
+    losses: dict[str, Tensor]
+    sources: list[Path]
+    seconds: float
+    data_seconds: float
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    caught: list[int] = []
+    previous = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class Trainer:
+    def __init__(self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None) -> None:
+        self.cfg, self.model, self.data = cfg, model.train(), data
+        self.folder = RunFolder(cfg.OUTPUT_DIR)
+        self.stepper = Stepper(cfg, model)
+        self.start, self.best_ap = 0, -1.0
+        self.unread: list[_Unread] = []
+        self.writers: list[EventWriter] = []
+        if checkpoint is not None:
+            model.load_state_dict(checkpoint["model"])
+            self.stepper.solver.load_state_dict(checkpoint["solver"])
+            self.start, self.best_ap = checkpoint["iteration"] + 1, checkpoint["best_ap"]
+
+    def train(self) -> int:
+        """Returns the exit status: 0, or 128 plus the signal that stopped the run."""
+        with ExitStack() as stack:
+            self.storage = stack.enter_context(EventStorage(self.start))
+            if comm.is_main_process():
+                self.folder.forget_metrics_from(self.start)
+                writers = (
+                    CommonMetricPrinter(self.cfg.SOLVER.MAX_ITER),
+                    JSONWriter(str(self.folder.metrics)),
+                    TensorboardXWriter(str(self.folder.path), purge_step=self.start),
+                )
+                self.writers = [stack.enter_context(closing(writer)) for writer in writers]
+            if stopped_by := self._loop():
+                return 128 + stopped_by
+            self._finish()
+        return 0
+
+    def _loop(self) -> int:
+        cfg, last = self.cfg, self.cfg.SOLVER.MAX_ITER - 1
+        with _caught_signals() as caught, closing(train_batches(cfg, self.data.train, self.start)) as batches:
+            for step in range(self.start, last + 1):
+                began = time.perf_counter()
+                batch = next(batches)
+                loaded = time.perf_counter()
+                self.storage.iter = step
+                torch.manual_seed(cfg.SEED + step * comm.get_world_size() + comm.get_rank())  # replays on resume
+                losses = self.stepper(batch, step)
+                sources = [path for sample in batch for path in sample["sources"]]
+                self.unread.append(_Unread(step, losses, sources, time.perf_counter() - began, loaded - began))
+
+                stop = bool(sum_over_processes(torch.tensor(len(caught))))  # all processes stop at one step
+                validate = cfg.TEST.EVAL_PERIOD > 0 and (step + 1) % cfg.TEST.EVAL_PERIOD == 0 and step < last
+                save = stop or step == last or (step + 1) % cfg.SOLVER.CHECKPOINT_PERIOD == 0
+                if save or validate or (step + 1) % _LOG_PERIOD == 0:
+                    self._read_losses()
+                    if validate and not stop:
+                        save |= self._validate()
+                    self._write()
+                if save:
+                    self._save(step)
+                if stop:
+                    logger.info(f"Stopped after step {step}. Continue with --resume.")
+                    return max(caught, default=signal.SIGTERM)
+        return 0
+
+    def _read_losses(self) -> None:
+        names = list(self.unread[0].losses)
+        own = torch.stack([torch.stack(list(x.losses.values())) for x in self.unread]).float().cpu()
+        means = sum_over_processes(own.clone()) / comm.get_world_size()
+        for unread, values, own_values in zip(self.unread, means, own, strict=True):
+            if not values.isfinite().all():
+                images = ", ".join(map(str, dict.fromkeys(unread.sources)))
+                where = "in another process" if own_values.isfinite().all() else f"on the images {images}"
+                raise self._diverged(f"at step {unread.step}, {where}")
+            self.storage.iter = unread.step
+            self.storage.put_scalars(total_loss=values.sum().item(), **dict(zip(names, values.tolist(), strict=True)))
+            self.storage.put_scalars(time=unread.seconds, data_time=unread.data_seconds)
+        lr = self.cfg.SOLVER.BASE_LR * lr_factor(self.cfg.SOLVER, self.storage.iter)
+        self.storage.put_scalar("lr", lr, smoothing_hint=False)
+        self.last_sources, self.unread = self.unread[-1].sources, []
+
+    def _diverged(self, where: str) -> InputError:
+        advice = "Lower SOLVER.BASE_LR, or check those images."
+        return InputError(f"training diverged {where}. {self.folder.describe_last_checkpoint()} {advice}")
+
+    def _check_weights(self) -> None:
+        """A bad gradient shows in the loss only a step later, by when it could have been saved."""
+        if not torch.stack([x.isfinite().all() for x in self.model.state_dict().values()]).all():
+            images = ", ".join(map(str, dict.fromkeys(self.last_sources)))
+            raise self._diverged(f"at step {self.storage.iter}, on the images {images}")
+
+    def _write(self) -> None:
+        for writer in self.writers:
+            writer.write()
+
+    def _save(self, step: int) -> None:
+        self._check_weights()
+        if comm.is_main_process():
+            state = {
+                "iteration": step,
+                "model": self.model.state_dict(),
+                "solver": self.stepper.solver.state_dict(),
+                "best_ap": self.best_ap,
+                "config": self.cfg.dump(),
+                "spec": dataclasses.asdict(model_spec(self.cfg)),
+                "class_names": self.data.class_names,
+                "data_fingerprint": self.data.fingerprint(),
+            }
+            solver = self.cfg.SOLVER
+            path = self.folder.save_checkpoint(state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT)
+            logger.info(f"Saved {path}")
+        comm.synchronize()
+
+    def _inference_model(self) -> nn.Module:
+        """A copy with the averaged weights, and with the main process's norm statistics in every process."""
+        model = copy.deepcopy(self.model).eval()
+        model.load_state_dict(self.stepper.solver.weights_for_inference())
+        if comm.get_world_size() > 1:
+            for buffer in model.buffers():
+                torch.distributed.broadcast(buffer, 0)
+        return model
+
+    def _score(self, model: nn.Module, names: list[str], folder: Path | None = None) -> dict[str, Metrics]:
+        scores = {name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names}
+        for name, metrics in scores.items():
+            prefix = "bbox" if len(self.data.held_out) == 1 else f"{name}/bbox"
+            known = {f"{prefix}/{key}": value for key, value in metrics.items() if value is not None}
+            self.storage.put_scalars(smoothing_hint=False, **known)
+        return scores
+
+    def _validate(self) -> bool:
+        """Returns whether this is the best model so far. Test sets are shown but never choose a model."""
+        self._check_weights()
+        model, name = self._inference_model(), self.cfg.DATASETS.VAL
+        scores = self._score(model, [name] if name else list(self.data.held_out))
+        return self._keep_if_best(model, scores.get(name))
+
+    def _keep_if_best(self, model: nn.Module, validation: Metrics | None) -> bool:
+        if validation is None or (validation["AP"] or 0) <= self.best_ap:
+            return False
+        self.best_ap = validation["AP"] or 0
+        self._export(model, validation, self.folder.best_model)
+        return True
+
+    def _export(self, model: nn.Module, validation: Metrics | None, path: Path) -> None:
+        if comm.is_main_process() and isinstance(model, WDCSparseRCNN):
+            threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+            to_model_file(self.cfg, model.state_dict(), self.data.class_names, threshold).save(path)
+            logger.info(f"Wrote {path}")
+
+    def _finish(self) -> None:
+        self.storage.iter = self.cfg.SOLVER.MAX_ITER
+        model = self._inference_model()
+        validation = self._score(model, list(self.data.held_out), self.folder.path / "inference").get(self.cfg.DATASETS.VAL)
+        self._write()
+        self._keep_if_best(model, validation)
+        self._export(model, validation, self.folder.model)  # last, since it marks the run as finished

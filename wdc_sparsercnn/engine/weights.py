@@ -1,0 +1,106 @@
+"""The weights that a run starts from."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import safetensors.torch
+from detectron2.config import CfgNode
+from torch import Tensor, nn
+
+from wdc_sparsercnn.engine.config import MODEL_KEYS, model_spec
+from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN, find_resnet
+from wdc_sparsercnn.engine.run_folder import read_tensors
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_weights
+from wdc_sparsercnn.modeling import ModelSpec
+from wdc_sparsercnn.modeling.imagenet import load_imagenet
+
+logger = logging.getLogger(__name__)
+_PREFIX = "detector."
+# The same weights serve any value of these. A wrong number of learned proposals shows in the shapes.
+_FREE_FIELDS = {"num_classes", "min_size", "max_size", "num_proposals", "train_proposals"}
+
+
+def to_model_file(cfg: CfgNode, weights: Mapping[str, Tensor], class_names: list[str], threshold: float) -> ModelFile:
+    bare = {name.removeprefix(_PREFIX): tensor for name, tensor in weights.items()}
+    return ModelFile(model_spec(cfg), class_names, threshold, bare)
+
+
+def _read_imagenet(source: str) -> Mapping[str, Tensor]:
+    path = Path(source).expanduser()
+    if path.suffix == ".safetensors":
+        try:
+            return safetensors.torch.load_file(path)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path} cannot be read: {error}") from None
+    if path.is_file() or "/" in source or path.suffix in (".pth", ".pt", ".bin", ".pkl"):
+        contents = read_tensors(path)
+        return contents.get("state_dict", contents)
+    import timm  # slow to import, and needed only here
+
+    try:
+        return timm.create_model(source, pretrained=True).state_dict()
+    except Exception as error:  # timm passes on whatever its download library raises
+        raise InputError(
+            f"the ImageNet weights {source} could not be fetched ({str(error).splitlines()[0]}). Set "
+            'MODEL.RESNETS.IMAGENET_WEIGHTS to a local torchvision or timm file, or to "" for random weights.'
+        ) from None
+
+
+def load_imagenet_weights(cfg: CfgNode, model: nn.Module) -> None:
+    source = cfg.MODEL.RESNETS.IMAGENET_WEIGHTS
+    if not source:
+        logger.info("Starting from random weights")
+        return
+    source = f"resnet{cfg.MODEL.RESNETS.DEPTH}.tv_in1k" if source == "auto" else source
+    report = load_imagenet(find_resnet(model), _read_imagenet(source), source)
+    how = "keep" if cfg.MODEL.WDC.KEEP_KERNEL else "are fitted to"
+    logger.info(
+        f"Loaded {source}: every norm and {report.copied} convolutions; {report.fitted} WDC layers {how} their "
+        "3x3 kernel. New: their offsets and wavelet branches, the pyramid and the head."
+    )
+
+
+def _read_trained(path: Path) -> tuple[dict[str, Tensor], ModelSpec | None, list[str] | None]:
+    if path.suffix == ".safetensors":
+        file = ModelFile.load(path)
+        return {_PREFIX + name: tensor for name, tensor in file.weights.items()}, file.spec, file.class_names
+    state = read_tensors(path)
+    weights = {**state.get("model", state), **state.get("solver", {}).get("average", {})}
+    if not all(isinstance(tensor, Tensor) for tensor in weights.values()):
+        raise InputError(f"{path} is neither a checkpoint nor a state dict")
+    return weights, ModelSpec.from_dict(state["spec"]) if "spec" in state else None, state.get("class_names")
+
+
+def load_trained_weights(
+    cfg: CfgNode, model: nn.Module, source: str, class_names: Sequence[str], *, fine_tune: bool
+) -> None:
+    """Load a model file or a checkpoint whole. Only fine-tuning may change the classes."""
+    path = SHIPPED_MODEL if source == "shipped" else Path(source).expanduser()
+    weights, spec, trained_names = _read_trained(path)
+    if spec is not None:
+        ours = dataclasses.asdict(model_spec(cfg))
+        changes = [
+            f"{MODEL_KEYS[field]} is {ours[field]!r} but was {value!r} in training"
+            for field, value in dataclasses.asdict(spec).items()
+            if value != ours[field] and field not in _FREE_FIELDS
+        ]
+        if changes:
+            raise InputError(f"the weights in {path} do not fit the config: {'; '.join(changes)}")
+
+    expected = model.state_dict()
+    if trained_names is not None and not same_classes(trained_names, class_names):
+        if not (fine_tune and isinstance(model, WDCSparseRCNN)):
+            raise InputError(f"{path} was trained on the classes {trained_names}, but the data has {list(class_names)}")
+        logger.info(f"The classes change from {trained_names} to {list(class_names)}: the classifiers start anew")
+        weights |= {name: tensor for name, tensor in expected.items() if ".classifier." in name}
+    check_weights(expected, weights, path)
+    model.load_state_dict(weights)
+    logger.info(f"Loaded all weights from {path}")
+
+
+def same_classes(first: Sequence[str], second: Sequence[str]) -> bool:
+    """A lone class is the same whatever its name, since datasets call it ship, boat or vessel."""
+    return len(first) == len(second) == 1 or [x.casefold() for x in first] == [x.casefold() for x in second]

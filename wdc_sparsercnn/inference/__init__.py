@@ -1,0 +1,1 @@
+"""Finding ships with a trained model, with no Detectron2."""

@@ -1,0 +1,72 @@
+"""Sparse R-CNN: a pyramid, a fixed number of proposals, and stages that refine them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wdc_sparsercnn.modeling.boxes import corner_scale
+from wdc_sparsercnn.modeling.proposals import DenseGuesses
+
+_PAD_MULTIPLE = 32
+
+
+class Predictions(NamedTuple):
+    """What each of S stages says of the R proposals in N images."""
+
+    logits: Tensor  # (S, N, R, classes)
+    boxes: Tensor  # (S, N, R, 4)
+    dense: DenseGuesses | None
+
+
+class SparseRCNN(nn.Module):
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(
+        self,
+        *,
+        backbone: nn.Module,
+        proposals: nn.Module,
+        pooler: nn.Module,
+        stages: Sequence[nn.Module],
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+    ) -> None:
+        super().__init__()
+        self.backbone, self.proposals, self.pooler = backbone, proposals, pooler
+        self.stages = nn.ModuleList(stages)
+        self.register_buffer("pixel_mean", torch.tensor(pixel_mean).float().view(-1, 1, 1), persistent=False)
+        self.register_buffer("pixel_std", torch.tensor(pixel_std).float().view(-1, 1, 1), persistent=False)
+
+    def collate(self, images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Normalise images (C, H, W) on a 0-255 scale and pad them into one batch: the arguments of `forward`."""
+        device = self.pixel_mean.device
+        height, width = (-(-max(x.shape[axis] for x in images) // _PAD_MULTIPLE) * _PAD_MULTIPLE for axis in (1, 2))
+        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(0, 3, 1, 2)
+        for slot, image in zip(batch, images, strict=True):
+            image = image.to(device, non_blocking=True)
+            slot[:, : image.shape[1], : image.shape[2]] = (image - self.pixel_mean) / self.pixel_std
+        sizes = torch.tensor([(image.shape[2], image.shape[1]) for image in images], dtype=torch.float32)
+        return batch, sizes.to(device, non_blocking=True)
+
+    def forward(self, batch: Tensor, sizes: Tensor) -> Predictions:
+        """`sizes` (N, 2) holds each image's width and height before padding."""
+        features = self.backbone(batch)
+        queries, boxes, dense = self.proposals(features, sizes)
+        all_logits, all_boxes = [], []
+        for stage in self.stages:
+            queries, logits, boxes = stage(queries, self.pooler(features, boxes), boxes, sizes)
+            all_logits.append(logits)
+            all_boxes.append(boxes)
+            boxes = boxes.detach()
+        return Predictions(torch.stack(all_logits), torch.stack(all_boxes), dense)
+
+    def detect(self, batch: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The R best pairs of box and class, best first, with no NMS: boxes (N, R, 4), scores and labels (N, R)."""
+        predictions = self(batch, sizes)
+        count, num_classes = predictions.logits.shape[2:]
+        scores, best = predictions.logits[-1].sigmoid().flatten(1).topk(count)
+        boxes = predictions.boxes[-1].take_along_dim((best // num_classes).unsqueeze(-1), 1)
+        return torch.minimum(boxes.clamp(min=0), corner_scale(sizes)), scores, best % num_classes

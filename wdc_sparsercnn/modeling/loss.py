@@ -1,0 +1,75 @@
+"""The set loss, and the loss of the dense head that proposes boxes from the image."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from wdc_sparsercnn.modeling.boxes import centre_and_size, corner_scale, generalized_iou, iou
+from wdc_sparsercnn.modeling.detector import Predictions
+from wdc_sparsercnn.modeling.matcher import Targets, hungarian_match
+from wdc_sparsercnn.modeling.proposals import DenseGuesses
+from wdc_sparsercnn.modeling.spec import LossSpec
+
+# A cell learns an object if it is this near its centre: a share of the object's size, or of the stride.
+_CORE_OF_OBJECT, _CORE_OF_STRIDE = 0.2, 1.0
+
+
+def detection_loss(
+    predictions: Predictions, targets: Targets, sizes: Tensor, object_count: Tensor | float, spec: LossSpec
+) -> dict[str, Tensor]:
+    """Weighted losses, summed over the stages and divided by `object_count`."""
+    losses = _set_loss(predictions, targets, corner_scale(sizes), spec)
+    if predictions.dense is not None:
+        losses |= _dense_loss(predictions.dense, targets, spec)
+    return {name: loss / object_count for name, loss in losses.items()}
+
+
+def _focal(logits: Tensor, spec: LossSpec) -> tuple[Tensor, Tensor]:
+    """The focal loss of each logit if it were an object, and if it were background."""
+    score = logits.sigmoid()
+    as_object = spec.focal_alpha * (1 - score) ** spec.focal_gamma * F.softplus(-logits)
+    return as_object, (1 - spec.focal_alpha) * score**spec.focal_gamma * F.softplus(logits)
+
+
+def _box_losses(boxes: Tensor, truth: Tensor, scale: Tensor, spec: LossSpec) -> tuple[Tensor, Tensor]:
+    l1 = ((boxes - truth) / scale).abs().sum(-1)
+    return spec.l1_weight * l1, spec.giou_weight * (1 - generalized_iou(boxes, truth))
+
+
+def _set_loss(predictions: Predictions, targets: Targets, scale: Tensor, spec: LossSpec) -> dict[str, Tensor]:
+    logits, boxes = predictions.logits, predictions.boxes
+    as_object, as_background = _focal(logits, spec)
+    with torch.no_grad():
+        class_cost = (as_object - as_background).take_along_dim(targets.labels[None, :, None], -1)
+        l1, giou = _box_losses(boxes.unsqueeze(3), targets.boxes.unsqueeze(1), scale.unsqueeze(1), spec)
+        stage, image, proposal, index = hungarian_match(spec.class_weight * class_cost + l1 + giou, targets.counts)
+
+    found, truth = boxes[stage, image, proposal], targets.boxes[image, index]
+    matched = stage, image, proposal, targets.labels[image, index]
+    if spec.iou_scores:
+        quality = iou(found.detach(), truth)
+        hits = F.binary_cross_entropy_with_logits(logits[matched], quality, reduction="none") / 2
+    else:
+        hits = as_object[matched]
+    l1, giou = _box_losses(found, truth, scale[image, 0], spec)
+    classes = spec.class_weight * as_background.index_put(matched, hits).sum()
+    return {"loss_class": classes, "loss_l1": l1.sum(), "loss_giou": giou.sum()}
+
+
+def _dense_loss(dense: DenseGuesses, targets: Targets, spec: LossSpec) -> dict[str, Tensor]:
+    """The cells near an object's centre learn its box, and a score that is their IoU with it."""
+    centre, size = centre_and_size(targets.boxes.unsqueeze(1))
+    core = (size * _CORE_OF_OBJECT).clamp(min=dense.stride * _CORE_OF_STRIDE)
+    dx, dy = ((dense.centres[:, None, axis] - centre[..., axis]) / core[..., axis] for axis in (0, 1))
+    distance, nearest = (dx * dx + dy * dy).masked_fill(~targets.present.unsqueeze(1), torch.inf).min(-1)
+    positive = distance < 1
+    # Each object counts once, however many cells it has.
+    cells = torch.zeros_like(targets.boxes[..., 0]).scatter_add_(1, nearest, positive.float())
+    weight = positive / cells.gather(1, nearest).clamp(min=1)
+
+    truth = targets.boxes.take_along_dim(nearest.unsqueeze(-1), 1)
+    quality = iou(dense.boxes.detach(), truth) * positive
+    entropy = F.binary_cross_entropy_with_logits(dense.logits, quality, reduction="none")
+    focus = torch.where(positive, weight, dense.logits.sigmoid().square() / 2)
+    box_loss = spec.giou_weight * (weight * (1 - generalized_iou(dense.boxes, truth))).sum()
+    return {"loss_proposal_score": (focus * entropy).sum(), "loss_proposal_box": box_loss}

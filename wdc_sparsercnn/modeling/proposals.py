@@ -1,0 +1,73 @@
+"""The boxes and features that the first stage starts from."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wdc_sparsercnn.modeling.boxes import corner_scale, from_centre, self_iou
+from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, conv_norm
+
+_CANDIDATES_PER_PROPOSAL = 4
+_DUPLICATE_IOU = 0.6
+_TYPICAL_SIZE = 24.0  # pixels
+_MAX_LOG_SIZE = 5.0
+
+
+class DenseGuesses(NamedTuple):
+    """One guess for each of a map's L cells."""
+
+    logits: Tensor  # (N, L)
+    boxes: Tensor  # (N, L, 4)
+    centres: Tensor  # (L, 2)
+    stride: int
+
+
+class LearnedProposals(nn.Module):
+    """The paper's: the same learned boxes and features for every image. The boxes start as the whole image."""
+
+    def __init__(self, *, count: int, width: int) -> None:
+        super().__init__()
+        self.queries = nn.Parameter(torch.randn(count, width))
+        self.boxes = nn.Parameter(torch.tensor([0.5, 0.5, 1.0, 1.0]).repeat(count, 1))  # centre and size
+
+    def forward(self, features: Sequence[Tensor], sizes: Tensor) -> tuple[Tensor, Tensor, None]:
+        boxes = from_centre(*self.boxes.chunk(2, -1)) * corner_scale(sizes)
+        return self.queries.expand(sizes.shape[0], -1, -1), boxes, None
+
+
+class ImageProposals(nn.Module):
+    """The best distinct guesses of a small dense head on one pyramid level."""
+
+    def __init__(self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int) -> None:
+        super().__init__()
+        self.count, self.train_count, self.level, self.stride = count, train_count, level, stride
+        self.tower = conv_norm(channels, channels, 3)
+        self.guess = nn.Linear(channels, 5)  # score, shift of the centre, log of the size
+        self.query = nn.Sequential(nn.Linear(channels, width), nn.LayerNorm(width))
+        nn.init.normal_(self.guess.weight, std=0.01)
+        nn.init.zeros_(self.guess.bias)
+        nn.init.constant_(self.guess.bias[:1], CLASS_PRIOR_LOGIT)
+
+    def forward(self, features: Sequence[Tensor], sizes: Tensor) -> tuple[Tensor, Tensor, DenseGuesses]:
+        cells = self.tower(features[self.level]).permute(0, 2, 3, 1)
+        rows, columns = (torch.arange(extent, device=cells.device) for extent in cells.shape[1:3])
+        centres = (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5) * self.stride
+        cells = cells.flatten(1, 2)
+        with torch.autocast(cells.device.type, enabled=False):
+            logits, shift, log_size = self.guess(cells.float()).split([1, 2, 2], -1)
+        size = log_size.clamp(max=_MAX_LOG_SIZE).exp() * _TYPICAL_SIZE
+        dense = DenseGuesses(logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride)
+        chosen = self._choose(dense, sizes).unsqueeze(-1)
+        return self.query(cells.take_along_dim(chosen, 1)), dense.boxes.detach().take_along_dim(chosen, 1), dense
+
+    @torch.no_grad()
+    def _choose(self, dense: DenseGuesses, sizes: Tensor) -> Tensor:
+        """Indices (N, R) of the best cells. A guess that repeats a better one goes to the back."""
+        count = min(self.train_count if self.training else self.count, dense.logits.shape[1])
+        in_image = (dense.centres - self.stride / 2 < sizes.unsqueeze(1)).all(-1)
+        candidates = min(count * _CANDIDATES_PER_PROPOSAL, dense.logits.shape[1])
+        scores, best = (dense.logits.sigmoid() * in_image).topk(candidates)
+        overlap = self_iou(dense.boxes.take_along_dim(best.unsqueeze(-1), 1)).triu(1).amax(1)
+        return best.gather(1, (scores - (overlap > _DUPLICATE_IOU).float()).topk(count).indices)

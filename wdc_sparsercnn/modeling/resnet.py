@@ -1,0 +1,68 @@
+"""ResNet with WDC in place of a 3x3 convolution in each block."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wdc_sparsercnn.modeling.layers import ConvNorm, conv_norm
+
+STAGES = ("res2", "res3", "res4", "res5")
+BLOCK_COUNTS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
+
+MakeConv = Callable[..., nn.Module]  # (channels, stride=) to a layer that stands in for a 3x3 convolution
+
+
+class Block(nn.Module):
+    """A basic block or a bottleneck. `make_conv` replaces its second convolution, a 3x3 in both."""
+
+    def __init__(self, in_channels: int, width: int, stride: int, bottleneck: bool, make_conv: MakeConv | None) -> None:
+        super().__init__()
+        self.out_channels = 4 * width if bottleneck else width
+        self.conv1 = conv_norm(in_channels, width, 1) if bottleneck else conv_norm(in_channels, width, 3, stride)
+        middle_stride = stride if bottleneck else 1
+        if make_conv is None:
+            self.conv2 = conv_norm(width, width, 3, middle_stride)
+        else:
+            self.conv2 = ConvNorm(make_conv(width, stride=middle_stride), width)
+        self.conv3 = conv_norm(width, self.out_channels, 1) if bottleneck else None
+        reshapes = stride != 1 or in_channels != self.out_channels
+        self.shortcut = conv_norm(in_channels, self.out_channels, 1, stride, relu=False) if reshapes else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        residual = x if self.shortcut is None else self.shortcut(x)
+        if self.conv3 is None:
+            return self.conv2(self.conv1(x), residual)
+        return self.conv3(self.conv2(self.conv1(x)), residual)
+
+
+class ResNet(nn.Module):
+    """Returns the maps named in `out_features`, and builds no stage after the last of them."""
+
+    def __init__(
+        self, *, depth: int, in_channels: int, out_features: Sequence[str], make_convs: Mapping[str, MakeConv]
+    ) -> None:
+        super().__init__()
+        self.stem = conv_norm(in_channels, 64, 7, 2, relu=False)
+        self.stages = nn.ModuleDict()
+        self.out_channels: dict[str, int] = {}
+        self.out_strides: dict[str, int] = {}
+        channels = 64
+        for index, name in enumerate(STAGES[: STAGES.index(out_features[-1]) + 1]):
+            blocks = []
+            for position in range(BLOCK_COUNTS[depth][index]):
+                stride = 2 if index > 0 and position == 0 else 1
+                blocks.append(Block(channels, 64 << index, stride, depth >= 50, make_convs.get(name)))
+                channels = blocks[-1].out_channels
+            self.stages[name] = nn.Sequential(*blocks)
+            if name in out_features:
+                self.out_channels[name], self.out_strides[name] = channels, 4 << index
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        x = F.max_pool2d(self.stem(images), 3, 2, 1).relu()  # ReLU commutes with max, and is cheaper after it
+        maps = []
+        for name, stage in self.stages.items():
+            x = stage(x)
+            if name in self.out_channels:
+                maps.append(x)
+        return maps

@@ -1,0 +1,91 @@
+"""Deformable convolution (Eq. 4) and wavelet deformable convolution (Eq. 1-3).
+
+Maps are (N, C, H, W) in channels-last memory, so the permutations around the operators copy nothing.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from wdc_sparsercnn import ops
+
+_CENTRE_TAP = 4
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1)
+
+
+def _channels_first(x: Tensor) -> Tensor:
+    return x.permute(0, 3, 1, 2)
+
+
+class TapPredictor(nn.Module):
+    """Offsets and weights of each group's nine taps, at the output resolution. It starts as the identity."""
+
+    def __init__(self, channels: int, groups: int, stride: int) -> None:
+        super().__init__()
+        self.context = nn.Conv2d(channels, channels, 3, stride, 1, groups=channels)
+        self.offset = nn.Linear(channels, groups * 18)
+        self.modulation = nn.Linear(channels, groups * 9)
+        for parameter in (*self.offset.parameters(), *self.modulation.parameters()):
+            nn.init.zeros_(parameter)
+        nn.init.ones_(self.modulation.bias[_CENTRE_TAP::9])
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        context = _channels_last(self.context(x))
+        # The weights have no softmax. Without this norm each layer would be quadratic in its input.
+        context = F.layer_norm(context, context.shape[-1:])
+        return self.offset(context).unflatten(-1, (-1, 9, 2)), self.modulation(context).unflatten(-1, (-1, 9))
+
+
+class DeformableConv(nn.Module):
+    """DCNv4's operator: aggregate nine sampled taps in each group, then project.
+
+    With `keep_kernel` the projection is a 3x3 convolution, which can take a pretrained kernel unchanged.
+    """
+
+    def __init__(
+        self, channels: int, *, group_channels: int, stride: int = 1, bias: bool = False, keep_kernel: bool = False
+    ) -> None:
+        super().__init__()
+        self.groups = channels // group_channels
+        self.stride = 1 if keep_kernel else stride
+        self.taps = TapPredictor(channels, self.groups, self.stride)
+        size = 3 if keep_kernel else 1
+        self.projection = nn.Conv2d(channels, channels, size, stride // self.stride, size // 2, bias=bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        value = _channels_last(x).unflatten(-1, (self.groups, -1))
+        offset, weight = self.taps(x)
+        return self.projection(_channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3)))
+
+    @torch.no_grad()
+    def fit_to_kernel(self, kernel: Tensor) -> None:
+        """Start as close to a 3x3 convolution (C, C, 3, 3) as this layer can, by least squares."""
+        if kernel.shape == self.projection.weight.shape:
+            self.projection.weight.copy_(kernel)
+            return
+        # A group shares one set of tap weights, so its part of the kernel has rank one over the taps.
+        by_group = kernel.reshape(len(kernel), self.groups, -1, 9)
+        taps = torch.linalg.eigh(torch.einsum("ogcs,ogct->gst", by_group, by_group)).eigenvectors[..., -1]
+        self.taps.modulation.bias.copy_(taps.flatten())
+        self.projection.weight.copy_(torch.einsum("ogct,gt->ogc", by_group, taps).reshape_as(self.projection.weight))
+
+
+class WaveletDeformableConv(nn.Module):
+    """`y = Dconv(x)`, plus deformable convolutions of y's Haar bands. The wavelet branch starts at zero."""
+
+    def __init__(self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False) -> None:
+        super().__init__()
+        self.entry = DeformableConv(channels, group_channels=group_channels, stride=stride, keep_kernel=keep_kernel)
+        self.low = DeformableConv(channels, group_channels=group_channels)
+        self.high = DeformableConv(3 * channels, group_channels=group_channels)
+        nn.init.zeros_(self.low.projection.weight)
+        nn.init.zeros_(self.high.projection.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = _channels_last(self.entry(x))
+        low, high = ops.haar_dwt(y)
+        low, high = _channels_last(self.low(_channels_first(low))), _channels_last(self.high(_channels_first(high)))
+        return _channels_first(ops.haar_idwt(low, high, y.shape[1], y.shape[2], residual=y))
