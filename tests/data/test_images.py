@@ -109,6 +109,7 @@ def test_two_polarisations_are_not_taken_for_grey_and_alpha(tmp_path, dtype):
         read_image(write_raster(tmp_path / "a.tif", COLOUR[..., :2].astype(dtype)))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("kept", [0, 0.005, 0.6])
 @pytest.mark.parametrize(
     ("name", "dtype"),

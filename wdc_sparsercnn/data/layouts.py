@@ -173,8 +173,9 @@ def _file_per_image_layout(
         return None
     if kind == "VOC":
         return Layout(folder, kind, {name: partial(read_voc, pairs) for name, pairs in splits.items()})
-    name_folders = [folder, subfolders.get("labels", folder), *([folder.parent] * _is_split(folder.name))]
-    names = find_class_names(name_folders + list(_split_folders(name_folders[1]).values()))
+    labels = subfolders.get("labels", folder)
+    above = [folder.parent] if _is_split(folder.name) else []
+    names = find_class_names([folder, labels, *above, *_split_folders(labels).values()])
     return Layout(folder, kind, {name: partial(read_yolo, pairs, names) for name, pairs in splits.items()})
 
 

@@ -23,12 +23,13 @@ def describe_folder(folder: Path, proposals: int) -> dict[str, Any]:
     splits = read_splits(layout, layout.splits, errors)
     main = {name: splits[name] for name in main_splits(layout)}
     if is_unsplit(list(main)):
-        main = train_and_test(*main.values())
+        main = train_and_test(next(iter(main.values())))
         splits |= main
     class_names = next(iter(main.values())).class_names
     records = _distinct_records(main)
     errors += image_faults(_distinct_records(splits))
-    errors += [f"{layout.folder} has no boxes"] * (not any(len(record.boxes) for record in records))
+    if not any(len(record.boxes) for record in records):
+        errors.append(f"{layout.folder} has no boxes")
     return {
         "folder": str(layout.folder),
         "format": layout.format,

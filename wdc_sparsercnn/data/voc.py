@@ -23,7 +23,8 @@ def read_voc(pairs: list[ImageAndLabelFile], faults: Faults = None) -> LabelledI
     labels: dict[str, int] = {}
     records = []
     for (image, label_file), image_id in zip(pairs, ids_from_names([p.image for p in pairs]), strict=True):
-        size, objects = (0, 0), []
+        size = (0, 0)
+        objects: list[ElementTree.Element] = []
         if label_file:
             with faults_in(label_file, faults):
                 size, objects = _read_annotation(label_file)

@@ -20,6 +20,7 @@ from wdc_sparsercnn.data.listing import list_folder
 from wdc_sparsercnn.data.records import LabelledImages
 
 MAX_CLASSES = 10_000
+_CLASS_FILE_ENDINGS = (".yaml", ".yml", ".names", "classes.txt")
 _FRACTION_RANGE = (-0.5, 1.5)  # a box may overhang the image, but values further out are pixels
 
 
@@ -47,17 +48,17 @@ def read_yolo(
 
 def find_class_names(folders: list[Path]) -> list[str] | None:
     """The names in the first dataset YAML, `classes.txt` or `*.names` file in `folders`."""
-    for path in (folder / name for folder in folders for name in list_folder(folder)[1]):
-        with faults_in(path):
-            if path.name.lower() == "classes.txt" or path.suffix.lower() == ".names":
-                return read_names(path)
-            if path.suffix.lower() in {".yaml", ".yml"} and (names := _names_in_yaml(path)):
-                return names
+    for folder in folders:
+        for path in (folder / n for n in list_folder(folder)[1] if n.lower().endswith(_CLASS_FILE_ENDINGS)):
+            with faults_in(path):
+                is_yaml = path.suffix.lower() in {".yaml", ".yml"}
+                if names := _names_in_yaml(path) if is_yaml else read_names(path):
+                    return names
     return None
 
 
 def _names_in_yaml(path: Path) -> list[str] | None:
-    import yaml
+    import yaml  # type: ignore[import-untyped]
 
     try:
         # The base loader keeps a class named `no` or `007` as text.
@@ -67,8 +68,8 @@ def _names_in_yaml(path: Path) -> list[str] | None:
     names = document.get("names") if isinstance(document, dict) else None
     if isinstance(names, dict):
         names = [names.get(str(label)) for label in range(len(names))]
-    if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise ValueError("'names' must list the classes, or number them from 0 with no gaps")
+    if names is not None and not (isinstance(names, list) and all(n and isinstance(n, str) for n in names)):
+        raise ValueError("'names' must name every class: list them, or number them from 0 with no gaps")
     return names
 
 
