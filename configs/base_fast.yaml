@@ -3,11 +3,14 @@ _BASE_: base.yaml
 MODEL:
   PIXEL_MEAN: [0.0] # so that padding is black, like calm sea and nodata
   PIXEL_STD: [57.6]
+  BACKBONE:
+    FREEZE_AT: 1
   RESNETS:
     DEPTH: 18
     OUT_FEATURES: [res2, res3, res4]
   WDC:
     STAGES: [res4]
+    KEEP_KERNEL: True
   FPN:
     OUT_CHANNELS: 64
   PEMA:
@@ -35,7 +38,8 @@ INPUT:
     ENABLED: True
 SOLVER:
   IMS_PER_BATCH: 4
-  BASE_LR: 0.001
+  OPTIMIZER: MUON
+  BASE_LR: 0.002
   BACKBONE_MULTIPLIER: 0.5
   TAP_MULTIPLIER: 0.2
   WEIGHT_DECAY: 0.05

@@ -2,6 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
+
+from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
 
 REPOSITORY = Path(__file__).parents[1]
 
@@ -13,3 +16,50 @@ def real_data():
     if not (folder / "ssdd").is_dir():
         pytest.skip("no real data: set WDC_TEST_DATA to a folder that holds ssdd/ and hrsid_sample/")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def sample_data(tmp_path_factory):
+    """A small generated COCO folder with the splits train and test."""
+    folder = tmp_path_factory.mktemp("sample") / "data"
+    write_synthetic_dataset(folder, train=12, test=5, size=96)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(sample_data):
+    """Makes overrides that shrink any config to a run of a second or two. Keywords add to them, with __ for dots."""
+
+    def overrides(output, **changes):
+        settings = {
+            "OUTPUT_DIR": output,
+            "DATASETS.TRAIN": f"{sample_data}:train",
+            "DATASETS.TEST": f"{sample_data}:test",
+            "MODEL.DEVICE": "cpu",
+            "MODEL.RESNETS.DEPTH": 18,
+            "MODEL.RESNETS.IMAGENET_WEIGHTS": "",
+            "MODEL.RESNETS.OUT_FEATURES": ["res2", "res3"],
+            "MODEL.WDC.STAGES": ["res2"],
+            "MODEL.FPN.OUT_CHANNELS": 32,
+            "MODEL.SPARSE_RCNN.WIDTH": 32,
+            "MODEL.SPARSE_RCNN.FEEDFORWARD": 64,
+            "MODEL.SPARSE_RCNN.NUM_STAGES": 2,
+            "MODEL.SPARSE_RCNN.NUM_PROPOSALS": 12,
+            "INPUT.MOSAIC.SIZE": 96,
+            "INPUT.CROP.ENABLED": False,
+            "INPUT.MIN_SIZE_TRAIN": [96],
+            "INPUT.MIN_SIZE_TEST": 0,
+            "DATALOADER.NUM_WORKERS": 0,
+            "SOLVER.AMP.ENABLED": False,
+            "SOLVER.IMS_PER_BATCH": 2,
+            "SOLVER.WARMUP_ITERS": 0,
+            "SOLVER.MAX_ITER": 4,
+        } | {key.replace("__", "."): value for key, value in changes.items()}
+        return [str(item) for pair in settings.items() for item in pair]
+
+    return overrides

@@ -3,7 +3,9 @@
 import ctypes
 import os
 import platform
+import re
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -23,8 +25,19 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     except RuntimeError:
         raise InputError(f"'{name}' is not a device. Use cpu, cuda or cuda:1, for example.") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"the device {name} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs")
+        raise InputError(
+            f"the device {name} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs"
+        )
     return device
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{device}: {torch.cuda.get_device_name(device)}"
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    capability = torch.backends.cpu.get_cpu_capability()
+    return f"{device}: {named[1] if named else platform.machine()}, {capability}, {torch.get_num_threads()} threads"
 
 
 def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wdc_sparsercnn.data.clutter import Clutter
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.data.resample import resample
 
@@ -19,6 +20,8 @@ _CONTEXT = (24, 96)  # pixels around a ship, both sides together
 _MAX_STRETCH = 1.15
 _VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
 _TRIES = 6
+_CLUTTER_SIZE = 48
+_PLAIN_SEA_WEIGHT = 25.0  # against the root of an image's clutter, which is about 150 for a harbour
 
 
 class Sample(NamedTuple):
@@ -67,9 +70,19 @@ class Mosaic:
         background: float,
         jitter: Callable[[np.ndarray, np.random.Generator], np.ndarray],
     ) -> None:
-        self.records, self.read, self.scales, self.background, self.jitter = records, read, scales, background, jitter
-        # The root keeps a crowded harbour from filling every canvas.
-        self.cumulative_weight = np.cumsum([math.sqrt(max(len(record.boxes), 1)) for record in records])
+        self.records, self.read, self.scales, self.background, self.jitter = (
+            records,
+            read,
+            scales,
+            background,
+            jitter,
+        )
+        # The root keeps a crowded harbour from filling every canvas. Long ships count more, since they often do not fit.
+        lengths = [
+            (record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records
+        ]
+        self.cumulative_weight = np.cumsum(np.sqrt(lengths))
+        self._clutter_of: dict[int, Clutter] = {}
 
     def __call__(self, size: int, rng: np.random.Generator) -> Sample:
         free = [(np.zeros(2, int), np.array([size, size]))]
@@ -96,57 +109,65 @@ class Mosaic:
         transpose = rng.random() < 0.5
         space = space[::-1] if transpose else space
         scale = math.exp(rng.uniform(*np.log(self.scales))) * _MAX_STRETCH ** rng.uniform(-0.5, 0.5, 2)
-        record, ship = (None, None) if rng.random() < self.background else self._draw_ship(space / scale, rng)
-        wanted = rng.uniform(*_CONTEXT, 2) + (_CONTEXT[1] if ship is None else (ship[2:] - ship[:2]) * scale)
+        ship = None if rng.random() < self.background else self._draw_ship(space / scale, rng)
+        record, subject = ship or self._draw_clutter(rng)
+        wanted = rng.uniform(*_CONTEXT, 2) + ((ship[1][2:] - ship[1][:2]) * scale if ship else _CLUTTER_SIZE)
         size = np.maximum(wanted.astype(int), _SMALLEST_TILE)
         size = np.where(space - size < _SMALLEST_TILE, space, size)
-        if record is None or ship is None:
-            record, corner, extent = self._clutter_window(size / scale, rng)
-        else:
-            corner, extent = self._window(record, size / scale, ship, rng)
+        corner, extent = self._window(record, size / scale, subject, rng)
 
         boxes, share = _visible(record.boxes, corner, extent)
         kept = share >= _VISIBLE_SHARE
         pixels = self.jitter(resample(self.read(record), *size.tolist(), (*corner, *(corner + extent))), rng)
         tile = Sample(pixels, boxes[kept] * np.tile(size / extent, 2), record.labels[kept], (record.path,))
-        for change, wanted_change in ((mirrored, rng.random() < 0.5), (flipped, rng.random() < 0.5), (transposed, transpose)):
+        for change, wanted_change in (
+            (mirrored, rng.random() < 0.5),
+            (flipped, rng.random() < 0.5),
+            (transposed, transpose),
+        ):
             tile = change(tile) if wanted_change else tile
         return tile
 
-    def _draw_ship(self, room: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord | None, np.ndarray | None]:
+    def _clutter(self, index: int) -> Clutter:
+        if index not in self._clutter_of:
+            self._clutter_of[index] = Clutter.of(self.read(self.records[index]), self.records[index].boxes)
+        return self._clutter_of[index]
+
+    def _prefer_cluttered(self, candidates: np.ndarray, floor: float, rng: np.random.Generator) -> int:
+        cumulative = np.cumsum(
+            [math.sqrt(self._clutter(index).amount) + floor for index in candidates.tolist()]
+        )
+        return int(candidates[cumulative.searchsorted(rng.random() * cumulative[-1])])
+
+    def _draw_ship(self, room: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray] | None:
+        """A ship that fits in `room`. Those near clutter are the hard ones, and are drawn more often."""
         for _ in range(_TRIES):
-            record = self.records[self.cumulative_weight.searchsorted(rng.random() * self.cumulative_weight[-1])]
+            candidates = self.cumulative_weight.searchsorted(rng.random(3) * self.cumulative_weight[-1])
+            record = self.records[self._prefer_cluttered(candidates, _PLAIN_SEA_WEIGHT, rng)]
             if len(record.boxes):
                 ship = record.boxes[rng.integers(len(record.boxes))]
                 if (ship[2:] - ship[:2] <= room).all():
                     return record, ship
-        return None, None
+        return None
 
-    def _clutter_window(self, extent: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray, np.ndarray]:
-        """The brightest-spotted of a few random windows, which is usually land."""
-        best = None
-        for index in rng.integers(len(self.records), size=rng.integers(1, 2 * _TRIES)):
-            record = self.records[index]
-            corner, fitted = self._window(record, extent, None, rng, tries=1)
-            (x1, y1), (x2, y2) = corner.astype(int), np.ceil(corner + fitted).astype(int)
-            clutter = self.read(record)[y1:y2:3, x1:x2:3].std()
-            clutter *= 0.3 if _visible(record.boxes, corner, fitted)[1].any() else 1
-            if best is None or clutter > best[0]:
-                best = clutter, (record, corner, fitted)
-        assert best is not None
-        return best[1]
+    def _draw_clutter(self, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray | None]:
+        index = self._prefer_cluttered(rng.integers(len(self.records), size=_TRIES), 1.0, rng)
+        point = self._clutter(index).draw(rng)
+        return self.records[index], None if point is None else np.tile(point, 2) + np.array([-8, -8, 8, 8])
 
     @staticmethod
     def _window(
-        record: ImageRecord, extent: np.ndarray, ship: np.ndarray | None, rng: np.random.Generator, tries: int = _TRIES
+        record: ImageRecord, extent: np.ndarray, subject: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The corner and extent of a window in the image that holds `ship`, and cuts few others."""
+        """The corner and extent of a window in the image that holds the box `subject`, and cuts few ships."""
         image = np.array([record.width, record.height])
-        extent = extent * min(1, (image / extent).min() * 0.999)  # a small image is magnified to fill the tile
+        extent = extent * min(
+            1, (image / extent).min() * 0.999
+        )  # a small image is magnified to fill the tile
         low, high = np.zeros(2), image - extent
-        if ship is not None:
-            low, high = (ship[2:] - extent).clip(low, high), ship[:2].clip(low, high)
-        for _ in range(tries):
+        if subject is not None:
+            low, high = (subject[2:] - extent).clip(low, high), subject[:2].clip(low, high)
+        for _ in range(_TRIES):
             corner = low + rng.random(2) * (high - low) * 0.999
             share = _visible(record.boxes, corner, extent)[1]
             if not ((share > 0.05) & (share < 0.95)).any():

@@ -23,7 +23,9 @@ def resample(
     if window is None and image.shape[:2] == (height, width):
         return image
     planes = (Image.fromarray(image[..., channel]) for channel in range(image.shape[2]))
-    return np.stack([plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1)
+    return np.stack(
+        [plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1
+    )
 
 
 def resize_short_side(image: np.ndarray, min_size: int, max_size: int) -> np.ndarray:

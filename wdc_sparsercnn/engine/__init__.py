@@ -1,5 +1,7 @@
 """The Detectron2 side. Importing it registers the meta-architecture, the backbones and the datasets."""
 
+from detectron2.utils.file_io import PathManager
+
 from wdc_sparsercnn.engine.catalog import register_builtin_datasets
 from wdc_sparsercnn.engine.config import add_wdc_config
 from wdc_sparsercnn.engine.config_file import load_config
@@ -7,4 +9,5 @@ from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
 
 __all__ = ["WDCSparseRCNN", "add_wdc_config", "load_config"]
 
+PathManager.set_logging(False)  # iopath's telemetry has no receiver, and prints a traceback
 register_builtin_datasets()

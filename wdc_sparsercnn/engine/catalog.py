@@ -28,7 +28,12 @@ def _dataset_dicts(name: str) -> list[dict[str, Any]]:
             "width": record.width,
             "height": record.height,
             "annotations": [
-                {"bbox": box.tolist(), "bbox_mode": BoxMode.XYXY_ABS, "category_id": int(label), "iscrowd": int(crowd)}
+                {
+                    "bbox": box.tolist(),
+                    "bbox_mode": BoxMode.XYXY_ABS,
+                    "category_id": int(label),
+                    "iscrowd": int(crowd),
+                }
                 for box, label, crowd in zip(record.boxes, record.labels, record.crowd, strict=True)
             ],
         }

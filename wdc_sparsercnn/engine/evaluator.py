@@ -42,18 +42,33 @@ def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[di
     with autocast(torch.device(cfg.MODEL.DEVICE), precision_of(cfg)):
         for batch in loader:
             found = model(batch)[0]["instances"].to("cpu")
-            rows = zip(found.pred_boxes.tensor.tolist(), found.scores.tolist(), found.pred_classes.tolist(), strict=True)
+            rows = zip(
+                found.pred_boxes.tensor.tolist(),
+                found.scores.tolist(),
+                found.pred_classes.tolist(),
+                strict=True,
+            )
             image_id, ids = batch[0]["image_id"], dataset.category_ids
             by_image.append(
                 [
-                    {"image_id": image_id, "category_id": ids[label], "bbox": [x, y, x2 - x, y2 - y], "score": score}
+                    {
+                        "image_id": image_id,
+                        "category_id": ids[label],
+                        "bbox": [x, y, x2 - x, y2 - y],
+                        "score": score,
+                    }
                     for (x, y, x2, y2), score, label in rows
                 ]
             )
     shares: list[Any] = [by_image] * world
     if world > 1:
         dist.all_gather_object(shares, by_image)
-    return [result for images in itertools.zip_longest(*shares, fillvalue=[]) for image in images for result in image]
+    return [
+        result
+        for images in itertools.zip_longest(*shares, fillvalue=[])
+        for image in images
+        for result in image
+    ]
 
 
 def evaluate_model(

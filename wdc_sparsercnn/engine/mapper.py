@@ -28,7 +28,20 @@ def _tensor(image: np.ndarray) -> torch.Tensor:
 def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
     image = with_channels(read_image(record.path), len(cfg.MODEL.PIXEL_MEAN))
     image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
-    return {"image": _tensor(image), "image_id": record.image_id, "height": record.height, "width": record.width}
+    return {
+        "image": _tensor(image),
+        "image_id": record.image_id,
+        "height": record.height,
+        "width": record.width,
+    }
+
+
+def as_training_input(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    corners = Boxes(torch.tensor(boxes, dtype=torch.float32))
+    return {
+        "image": _tensor(image),
+        "instances": Instances(image.shape[:2], gt_boxes=corners, gt_classes=torch.tensor(labels)),
+    }
 
 
 def _clip(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +65,11 @@ class TrainMapper:
         self.records, self.settings, self.channels = records, cfg.INPUT, len(cfg.MODEL.PIXEL_MEAN)
         self.jitter = partial(jitter_radiometry, strength=cfg.INPUT.JITTER)
         self.mosaic = Mosaic(
-            records, self._read, scales=cfg.INPUT.MOSAIC.SCALES, background=cfg.INPUT.MOSAIC.BACKGROUND, jitter=self.jitter
+            records,
+            self._read,
+            scales=cfg.INPUT.MOSAIC.SCALES,
+            background=cfg.INPUT.MOSAIC.BACKGROUND,
+            jitter=self.jitter,
         )
         self._cache: dict[Path, np.ndarray] = {}
         self._cached_bytes = 0
@@ -63,9 +80,7 @@ class TrainMapper:
             sample = self.mosaic(self.settings.MOSAIC.SIZE, rng)
         else:
             sample = self._whole_image(self.records[index], rng)
-        boxes, labels = Boxes(torch.tensor(sample.boxes, dtype=torch.float32)), torch.tensor(sample.labels)
-        instances = Instances(sample.image.shape[:2], gt_boxes=boxes, gt_classes=labels)
-        return {"image": _tensor(sample.image), "instances": instances, "sources": sample.sources}
+        return as_training_input(sample.image, sample.boxes, sample.labels) | {"sources": sample.sources}
 
     def _read(self, record: ImageRecord) -> np.ndarray:
         image = self._cache.get(record.path)
@@ -87,9 +102,13 @@ class TrainMapper:
             np.random.seed(rng.integers(1 << 32))  # Detectron2 draws from NumPy's global generator
             window = transforms.RandomCrop(crop.TYPE, crop.SIZE).get_transform(sample.image)
             boxes, kept = _clip(window.apply_box(sample.boxes), window.w, window.h)
-            sample = Sample(window.apply_image(sample.image), boxes[kept], sample.labels[kept], sample.sources)
+            sample = Sample(
+                window.apply_image(sample.image), boxes[kept], sample.labels[kept], sample.sources
+            )
         sizes = settings.MIN_SIZE_TRAIN
-        size = rng.choice(sizes if settings.MIN_SIZE_TRAIN_SAMPLING == "choice" else range(sizes[0], sizes[-1] + 1))
+        size = rng.choice(
+            sizes if settings.MIN_SIZE_TRAIN_SAMPLING == "choice" else range(sizes[0], sizes[-1] + 1)
+        )
         sample = _resized(sample, int(size), settings.MAX_SIZE_TRAIN)
         if settings.RANDOM_FLIP != "none" and rng.random() < 0.5:
             sample = mirrored(sample) if settings.RANDOM_FLIP == "horizontal" else flipped(sample)

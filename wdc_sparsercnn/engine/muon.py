@@ -11,6 +11,7 @@ from torch import Tensor
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
+_BLOCK_ROWS = 128  # taller matrices are treated in blocks, since the cost is cubic in the rows
 _ADAMW_RMS = 0.2  # the typical size of AdamW's update, so that the two share a learning rate
 
 
@@ -58,7 +59,9 @@ class Muon(torch.optim.Optimizer):
             if not state:
                 state["average"] = torch.zeros_like(grad)
             torch.lerp(grad, state["average"].lerp_(grad, 1 - momentum), momentum, out=direction)  # Nesterov
-        size = lr * _ADAMW_RMS * max(directions.shape[1:]) ** 0.5
-        for parameter, update in zip(parameters, orthogonalize(directions), strict=True):
+        rows, columns = directions.shape[1:]
+        blocks = directions.view(-1, _BLOCK_ROWS if rows % _BLOCK_ROWS == 0 else rows, columns)
+        size = lr * _ADAMW_RMS * max(blocks.shape[1:]) ** 0.5
+        for parameter, update in zip(parameters, orthogonalize(blocks).reshape_as(directions), strict=True):
             moved = parameter.movedim(1, -1)
             moved.mul_(1 - lr * decay).sub_(update.reshape(moved.shape), alpha=size)

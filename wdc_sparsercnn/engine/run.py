@@ -21,7 +21,7 @@ from wdc_sparsercnn.engine.step import sum_over_processes
 from wdc_sparsercnn.engine.trainer import Trainer
 from wdc_sparsercnn.engine.weights import load_imagenet_weights, load_trained_weights
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.files import unused_path, write_text
 from wdc_sparsercnn.ops import kernel_name
 from wdc_sparsercnn.runtime import choose_device, keep_freed_memory
 
@@ -39,7 +39,9 @@ def run(cfg: CfgNode, *, resume: bool = False, eval_only: bool = False) -> int:
         if not eval_only and comm.is_main_process():
             stack.enter_context(folder.lock())
         if not (eval_only or resume) and folder.holds_run():
-            raise InputError(f"{folder.path} already holds a run. Continue it with --resume, or set another OUTPUT_DIR.")
+            raise InputError(
+                f"{folder.path} already holds a run. Continue it with --resume, or set another OUTPUT_DIR."
+            )
         stack.enter_context(_logging_to(folder.path / "log.txt"))
         last = folder.last_checkpoint() if resume else None
         return _evaluate(cfg, folder, last) if eval_only else _train(cfg, folder, last)
@@ -90,7 +92,7 @@ def _evaluate(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     data = _load_data(cfg, training=False)
     model = _build(cfg).eval()
     load_trained_weights(cfg, model, source, data.class_names, fine_tune=False)
-    results = folder.new_results_folder()
+    results = unused_path(folder.path / "inference")  # earlier results stay
     for name, dataset in data.held_out.items():
         evaluate_model(cfg, model, name, dataset, results)
     logger.info(f"The results are in {results}")
@@ -107,10 +109,14 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     data = _load_data(cfg, training=True)
     checkpoint = _read_checkpoint(cfg, data, last) if last else None
     if last == folder.final_checkpoint and folder.model.exists():
-        logger.info(f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}")
+        logger.info(
+            f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}"
+        )
         return 0
     if cfg.SEED < 0:
-        cfg.SEED = int(sum_over_processes(torch.tensor(random.randrange(1 << 24))))  # one seed for all processes
+        cfg.SEED = int(
+            sum_over_processes(torch.tensor(random.randrange(1 << 24)))
+        )  # one seed for all processes
     cfg.freeze()
 
     torch.manual_seed(cfg.SEED)
@@ -126,7 +132,9 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     comm.synchronize()  # every process has looked at the folder before it changes
     if comm.is_main_process():
         write_text(folder.config, cfg.dump())
-    logger.info(f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}")
+    logger.info(
+        f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}"
+    )
     return trainer.train()
 
 

@@ -30,7 +30,9 @@ class RunData:
         (first_name, first), *_ = datasets.items()
         for name, dataset in datasets.items():
             if not same_classes(dataset.class_names, first.class_names):
-                raise InputError(f"{name} has the classes {dataset.class_names}, but {first_name} has {first.class_names}")
+                raise InputError(
+                    f"{name} has the classes {dataset.class_names}, but {first_name} has {first.class_names}"
+                )
             if comm.is_main_process():
                 verify_images(dataset)
         records = [record for name in train_names for record in datasets[name].records]
@@ -41,5 +43,7 @@ class RunData:
         """Changes when the training labels do, but not when their folder moves."""
         digest = hashlib.sha256()
         for record in self.train:
-            digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
+            digest.update(
+                repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode()
+            )
         return digest.hexdigest()

@@ -1,7 +1,6 @@
 """`OUTPUT_DIR`: what a run keeps there, written so that it survives a crash at any moment."""
 
 import fcntl
-import itertools
 import json
 import pickle
 from collections.abc import Iterator
@@ -44,7 +43,9 @@ def read_tensors(path: Path) -> dict[str, Any]:
     if not isinstance(contents, dict):
         raise InputError(f"{path} holds a {type(contents).__name__}, not named tensors")
     if contents.get("format_version", 0) > CHECKPOINT_VERSION:
-        raise InputError(f"{path} has format version {contents['format_version']}: it needs a newer wdc-sparsercnn")
+        raise InputError(
+            f"{path} has format version {contents['format_version']}: it needs a newer wdc-sparsercnn"
+        )
     return contents
 
 
@@ -74,7 +75,11 @@ class RunFolder:
         return sorted(self.path.glob("model_" + "[0-9]" * 7 + ".pth"))
 
     def last_checkpoint(self) -> Path | None:
-        return self.final_checkpoint if self.final_checkpoint.exists() else next(reversed(self._numbered()), None)
+        return (
+            self.final_checkpoint
+            if self.final_checkpoint.exists()
+            else next(reversed(self._numbered()), None)
+        )
 
     def holds_run(self) -> bool:
         files = self.config, self.metrics, self.model, self.best_model
@@ -87,7 +92,9 @@ class RunFolder:
                 torch.save({"format_version": CHECKPOINT_VERSION, **state}, file)
         except (OSError, RuntimeError) as error:  # PyTorch reports a full disk as a RuntimeError
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
-            raise OSError(f"{path} could not be written: {cause}. {self.describe_last_checkpoint()}") from None
+            raise OSError(
+                f"{path} could not be written: {cause}. {self.describe_last_checkpoint()}"
+            ) from None
         write_text(self.path / "last_checkpoint", path.name)  # for Detectron2's tools; we go by the files
         for old in self._numbered()[::-1][kept - final :]:
             old.unlink()
@@ -107,11 +114,6 @@ class RunFolder:
                 with suppress(json.JSONDecodeError):  # the crash may have cut the last line
                     kept += [line + "\n"] if json.loads(line)["iteration"] < step else []
             write_text(self.metrics, "".join(kept))
-
-    def new_results_folder(self) -> Path:
-        """`inference`, or `inference_2` and so on, so that earlier results stay."""
-        names = itertools.chain(["inference"], (f"inference_{number}" for number in itertools.count(2)))
-        return next(self.path / name for name in names if not (self.path / name).exists())
 
 
 def check_same_run(cfg: CfgNode, saved_config: str, checkpoint: Path) -> None:

@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
-from detectron2.utils.events import CommonMetricPrinter, EventStorage, EventWriter, JSONWriter, TensorboardXWriter
+from detectron2.utils.events import (
+    CommonMetricPrinter,
+    EventStorage,
+    EventWriter,
+    JSONWriter,
+    TensorboardXWriter,
+)
 from torch import Tensor, nn
 
 from wdc_sparsercnn.engine.config import model_spec
@@ -44,7 +50,9 @@ class _Unread(NamedTuple):
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
     caught: list[int] = []
-    previous = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)}
+    previous = {
+        x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield caught
     finally:
@@ -53,7 +61,9 @@ def _caught_signals() -> Iterator[list[int]]:
 
 
 class Trainer:
-    def __init__(self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None) -> None:
+    def __init__(
+        self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None
+    ) -> None:
         self.cfg, self.model, self.data = cfg, model.train(), data
         self.folder = RunFolder(cfg.OUTPUT_DIR)
         self.stepper = Stepper(cfg, model)
@@ -85,15 +95,18 @@ class Trainer:
     def _loop(self) -> int:
         cfg, last = self.cfg, self.cfg.SOLVER.MAX_ITER - 1
         with _caught_signals() as caught, closing(train_batches(cfg, self.data.train, self.start)) as batches:
-            for step in range(self.start, last + 1):
-                began = time.perf_counter()
-                batch = next(batches)
+            began = time.perf_counter()
+            for step, batch in enumerate(batches, self.start):
                 loaded = time.perf_counter()
                 self.storage.iter = step
-                torch.manual_seed(cfg.SEED + step * comm.get_world_size() + comm.get_rank())  # replays on resume
+                torch.manual_seed(
+                    cfg.SEED + step * comm.get_world_size() + comm.get_rank()
+                )  # replays on resume
                 losses = self.stepper(batch, step)
                 sources = [path for sample in batch for path in sample["sources"]]
-                self.unread.append(_Unread(step, losses, sources, time.perf_counter() - began, loaded - began))
+                ended = time.perf_counter()
+                self.unread.append(_Unread(step, losses, sources, ended - began, loaded - began))
+                began = ended
 
                 stop = bool(sum_over_processes(torch.tensor(len(caught))))  # all processes stop at one step
                 validate = cfg.TEST.EVAL_PERIOD > 0 and (step + 1) % cfg.TEST.EVAL_PERIOD == 0 and step < last
@@ -120,7 +133,9 @@ class Trainer:
                 where = "in another process" if own_values.isfinite().all() else f"on the images {images}"
                 raise self._diverged(f"at step {unread.step}, {where}")
             self.storage.iter = unread.step
-            self.storage.put_scalars(total_loss=values.sum().item(), **dict(zip(names, values.tolist(), strict=True)))
+            self.storage.put_scalars(
+                total_loss=values.sum().item(), **dict(zip(names, values.tolist(), strict=True))
+            )
             self.storage.put_scalars(time=unread.seconds, data_time=unread.data_seconds)
         lr = self.cfg.SOLVER.BASE_LR * lr_factor(self.cfg.SOLVER, self.storage.iter)
         self.storage.put_scalar("lr", lr, smoothing_hint=False)
@@ -154,7 +169,9 @@ class Trainer:
                 "data_fingerprint": self.data.fingerprint(),
             }
             solver = self.cfg.SOLVER
-            path = self.folder.save_checkpoint(state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT)
+            path = self.folder.save_checkpoint(
+                state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT
+            )
             logger.info(f"Saved {path}")
         comm.synchronize()
 
@@ -168,7 +185,9 @@ class Trainer:
         return model
 
     def _score(self, model: nn.Module, names: list[str], folder: Path | None = None) -> dict[str, Metrics]:
-        scores = {name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names}
+        scores = {
+            name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names
+        }
         for name, metrics in scores.items():
             prefix = "bbox" if len(self.data.held_out) == 1 else f"{name}/bbox"
             known = {f"{prefix}/{key}": value for key, value in metrics.items() if value is not None}
@@ -191,14 +210,18 @@ class Trainer:
 
     def _export(self, model: nn.Module, validation: Metrics | None, path: Path) -> None:
         if comm.is_main_process() and isinstance(model, WDCSparseRCNN):
-            threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+            threshold = (validation or {}).get(
+                "score_threshold"
+            ) or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
             to_model_file(self.cfg, model.state_dict(), self.data.class_names, threshold).save(path)
             logger.info(f"Wrote {path}")
 
     def _finish(self) -> None:
         self.storage.iter = self.cfg.SOLVER.MAX_ITER
         model = self._inference_model()
-        validation = self._score(model, list(self.data.held_out), self.folder.path / "inference").get(self.cfg.DATASETS.VAL)
+        validation = self._score(model, list(self.data.held_out), self.folder.path / "inference").get(
+            self.cfg.DATASETS.VAL
+        )
         self._write()
         self._keep_if_best(model, validation)
         self._export(model, validation, self.folder.model)  # last, since it marks the run as finished

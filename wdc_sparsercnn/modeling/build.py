@@ -95,7 +95,9 @@ def build_detector(spec: ModelSpec) -> SparseRCNN:
     detector = SparseRCNN(
         backbone=backbone,
         proposals=_build_proposals(spec, backbone.strides),
-        pooler=Pooler(stride=backbone.strides[0], size=spec.roi_size, samples=spec.roi_samples, context=spec.roi_context),
+        pooler=Pooler(
+            stride=backbone.strides[0], size=spec.roi_size, samples=spec.roi_samples, context=spec.roi_context
+        ),
         stages=[_build_stage(spec) for _ in range(spec.num_stages)],
         pixel_mean=spec.pixel_mean,
         pixel_std=spec.pixel_std,

@@ -43,18 +43,25 @@ class SparseRCNN(nn.Module):
     def collate(self, images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Normalise images (C, H, W) on a 0-255 scale and pad them into one batch: the arguments of `forward`."""
         device = self.pixel_mean.device
-        height, width = (-(-max(x.shape[axis] for x in images) // _PAD_MULTIPLE) * _PAD_MULTIPLE for axis in (1, 2))
-        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(0, 3, 1, 2)
+        height, width = (
+            -(-max(x.shape[axis] for x in images) // _PAD_MULTIPLE) * _PAD_MULTIPLE for axis in (1, 2)
+        )
+        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(
+            0, 3, 1, 2
+        )
         for slot, image in zip(batch, images, strict=True):
             image = image.to(device, non_blocking=True)
             slot[:, : image.shape[1], : image.shape[2]] = (image - self.pixel_mean) / self.pixel_std
         sizes = torch.tensor([(image.shape[2], image.shape[1]) for image in images], dtype=torch.float32)
         return batch, sizes.to(device, non_blocking=True)
 
-    def forward(self, batch: Tensor, sizes: Tensor) -> Predictions:
-        """`sizes` (N, 2) holds each image's width and height before padding."""
+    def forward(self, batch: Tensor, sizes: Tensor, count: int | None = None) -> Predictions:
+        """`sizes` (N, 2) holds each image's width and height before padding.
+
+        `count` changes the number of proposals, where they come from the image.
+        """
         features = self.backbone(batch)
-        queries, boxes, dense = self.proposals(features, sizes)
+        queries, boxes, dense = self.proposals(features, sizes, count)
         all_logits, all_boxes = [], []
         for stage in self.stages:
             queries, logits, boxes = stage(queries, self.pooler(features, boxes), boxes, sizes)
@@ -63,10 +70,10 @@ class SparseRCNN(nn.Module):
             boxes = boxes.detach()
         return Predictions(torch.stack(all_logits), torch.stack(all_boxes), dense)
 
-    def detect(self, batch: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def detect(self, batch: Tensor, sizes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """The R best pairs of box and class, best first, with no NMS: boxes (N, R, 4), scores and labels (N, R)."""
-        predictions = self(batch, sizes)
-        count, num_classes = predictions.logits.shape[2:]
-        scores, best = predictions.logits[-1].sigmoid().flatten(1).topk(count)
+        predictions = self(batch, sizes, count)
+        proposals, num_classes = predictions.logits.shape[2:]
+        scores, best = predictions.logits[-1].sigmoid().flatten(1).topk(proposals)
         boxes = predictions.boxes[-1].take_along_dim((best // num_classes).unsqueeze(-1), 1)
         return torch.minimum(boxes.clamp(min=0), corner_scale(sizes)), scores, best % num_classes

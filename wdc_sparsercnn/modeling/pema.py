@@ -23,7 +23,14 @@ class PositionEncodedAttention(nn.Module):
     """
 
     def __init__(
-        self, *, width: int, channels: int, num_heads: int, roi_size: int, bin_embedding: bool, centred_position: bool
+        self,
+        *,
+        width: int,
+        channels: int,
+        num_heads: int,
+        roi_size: int,
+        bin_embedding: bool,
+        centred_position: bool,
     ) -> None:
         super().__init__()
         self.num_heads = num_heads
@@ -50,7 +57,9 @@ class PositionEncodedAttention(nn.Module):
         """Queries (N, R, width), rois (N, R, bins, channels), boxes (N, R, 4), sizes (N, 2): (N, R, width)."""
         heads = (self.num_heads, -1)
         query = self.query(queries).unflatten(-1, heads)
-        probe = torch.einsum("nrhd,hdc->nrhc", query * query.shape[-1] ** -0.5, self.key.weight.unflatten(0, heads))
+        probe = torch.einsum(
+            "nrhd,hdc->nrhc", query * query.shape[-1] ** -0.5, self.key.weight.unflatten(0, heads)
+        )
         if self.bins is not None:
             rois = rois + self.bins.weight.to(rois.dtype)
         logits = probe @ rois.transpose(-1, -2)

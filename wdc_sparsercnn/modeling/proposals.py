@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from wdc_sparsercnn.modeling.boxes import corner_scale, from_centre, self_iou
 from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, conv_norm
 
-_CANDIDATES_PER_PROPOSAL = 4
+_CANDIDATES_PER_PROPOSAL, _SPARE_CANDIDATES = 2, 200  # one large ship alone lights up a hundred cells
 _DUPLICATE_IOU = 0.6
 _TYPICAL_SIZE = 24.0  # pixels
 _MAX_LOG_SIZE = 5.0
@@ -32,7 +32,9 @@ class LearnedProposals(nn.Module):
         self.queries = nn.Parameter(torch.randn(count, width))
         self.boxes = nn.Parameter(torch.tensor([0.5, 0.5, 1.0, 1.0]).repeat(count, 1))  # centre and size
 
-    def forward(self, features: Sequence[Tensor], sizes: Tensor) -> tuple[Tensor, Tensor, None]:
+    def forward(
+        self, features: Sequence[Tensor], sizes: Tensor, count: int | None
+    ) -> tuple[Tensor, Tensor, None]:
         boxes = from_centre(*self.boxes.chunk(2, -1)) * corner_scale(sizes)
         return self.queries.expand(sizes.shape[0], -1, -1), boxes, None
 
@@ -40,7 +42,9 @@ class LearnedProposals(nn.Module):
 class ImageProposals(nn.Module):
     """The best distinct guesses of a small dense head on one pyramid level."""
 
-    def __init__(self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int) -> None:
+    def __init__(
+        self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int
+    ) -> None:
         super().__init__()
         self.count, self.train_count, self.level, self.stride = count, train_count, level, stride
         self.tower = conv_norm(channels, channels, 3)
@@ -50,24 +54,37 @@ class ImageProposals(nn.Module):
         nn.init.zeros_(self.guess.bias)
         nn.init.constant_(self.guess.bias[:1], CLASS_PRIOR_LOGIT)
 
-    def forward(self, features: Sequence[Tensor], sizes: Tensor) -> tuple[Tensor, Tensor, DenseGuesses]:
+    def forward(
+        self, features: Sequence[Tensor], sizes: Tensor, count: int | None
+    ) -> tuple[Tensor, Tensor, DenseGuesses]:
         cells = self.tower(features[self.level]).permute(0, 2, 3, 1)
         rows, columns = (torch.arange(extent, device=cells.device) for extent in cells.shape[1:3])
-        centres = (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5) * self.stride
+        centres = (
+            torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5
+        ) * self.stride
         cells = cells.flatten(1, 2)
         with torch.autocast(cells.device.type, enabled=False):
             logits, shift, log_size = self.guess(cells.float()).split([1, 2, 2], -1)
         size = log_size.clamp(max=_MAX_LOG_SIZE).exp() * _TYPICAL_SIZE
-        dense = DenseGuesses(logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride)
-        chosen = self._choose(dense, sizes).unsqueeze(-1)
-        return self.query(cells.take_along_dim(chosen, 1)), dense.boxes.detach().take_along_dim(chosen, 1), dense
+        dense = DenseGuesses(
+            logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride
+        )
+        chosen = self._choose(
+            dense, sizes, count or (self.train_count if self.training else self.count)
+        ).unsqueeze(-1)
+        return (
+            self.query(cells.take_along_dim(chosen, 1)),
+            dense.boxes.detach().take_along_dim(chosen, 1),
+            dense,
+        )
 
     @torch.no_grad()
-    def _choose(self, dense: DenseGuesses, sizes: Tensor) -> Tensor:
+    def _choose(self, dense: DenseGuesses, sizes: Tensor, count: int) -> Tensor:
         """Indices (N, R) of the best cells. A guess that repeats a better one goes to the back."""
-        count = min(self.train_count if self.training else self.count, dense.logits.shape[1])
+        count = min(count, dense.logits.shape[1])
         in_image = (dense.centres - self.stride / 2 < sizes.unsqueeze(1)).all(-1)
-        candidates = min(count * _CANDIDATES_PER_PROPOSAL, dense.logits.shape[1])
-        scores, best = (dense.logits.sigmoid() * in_image).topk(candidates)
+        candidates = min(count * _CANDIDATES_PER_PROPOSAL + _SPARE_CANDIDATES, dense.logits.shape[1])
+        scores = dense.logits.sigmoid() * in_image
+        best = scores.topk(candidates).indices
         overlap = self_iou(dense.boxes.take_along_dim(best.unsqueeze(-1), 1)).triu(1).amax(1)
-        return best.gather(1, (scores - (overlap > _DUPLICATE_IOU).float()).topk(count).indices)
+        return scores.scatter_add(1, best, -(overlap > _DUPLICATE_IOU).float()).topk(count).indices

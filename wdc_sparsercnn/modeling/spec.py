@@ -95,7 +95,11 @@ class ModelSpec:
         for channels in (narrowest, self.fpn_channels * self.deformable_fpn):
             require(channels % self.group_channels == 0, "group_channels", f"a divisor of {channels}")
         require(self.width % self.num_heads == 0, "num_heads", f"a divisor of the width, {self.width}")
-        require(len(self.delta_weights) == 4 and min(self.delta_weights) > 0, "delta_weights", "four positive values")
+        require(
+            len(self.delta_weights) == 4 and min(self.delta_weights) > 0,
+            "delta_weights",
+            "four positive values",
+        )
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "ModelSpec":

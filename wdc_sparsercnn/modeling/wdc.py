@@ -46,7 +46,13 @@ class DeformableConv(nn.Module):
     """
 
     def __init__(
-        self, channels: int, *, group_channels: int, stride: int = 1, bias: bool = False, keep_kernel: bool = False
+        self,
+        channels: int,
+        *,
+        group_channels: int,
+        stride: int = 1,
+        bias: bool = False,
+        keep_kernel: bool = False,
     ) -> None:
         super().__init__()
         self.groups = channels // group_channels
@@ -58,7 +64,9 @@ class DeformableConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         value = _channels_last(x).unflatten(-1, (self.groups, -1))
         offset, weight = self.taps(x)
-        return self.projection(_channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3)))
+        return self.projection(
+            _channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3))
+        )
 
     @torch.no_grad()
     def fit_to_kernel(self, kernel: Tensor) -> None:
@@ -70,15 +78,21 @@ class DeformableConv(nn.Module):
         by_group = kernel.reshape(len(kernel), self.groups, -1, 9)
         taps = torch.linalg.eigh(torch.einsum("ogcs,ogct->gst", by_group, by_group)).eigenvectors[..., -1]
         self.taps.modulation.bias.copy_(taps.flatten())
-        self.projection.weight.copy_(torch.einsum("ogct,gt->ogc", by_group, taps).reshape_as(self.projection.weight))
+        self.projection.weight.copy_(
+            torch.einsum("ogct,gt->ogc", by_group, taps).reshape_as(self.projection.weight)
+        )
 
 
 class WaveletDeformableConv(nn.Module):
     """`y = Dconv(x)`, plus deformable convolutions of y's Haar bands. The wavelet branch starts at zero."""
 
-    def __init__(self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False) -> None:
+    def __init__(
+        self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False
+    ) -> None:
         super().__init__()
-        self.entry = DeformableConv(channels, group_channels=group_channels, stride=stride, keep_kernel=keep_kernel)
+        self.entry = DeformableConv(
+            channels, group_channels=group_channels, stride=stride, keep_kernel=keep_kernel
+        )
         self.low = DeformableConv(channels, group_channels=group_channels)
         self.high = DeformableConv(3 * channels, group_channels=group_channels)
         nn.init.zeros_(self.low.projection.weight)
@@ -87,5 +101,8 @@ class WaveletDeformableConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = _channels_last(self.entry(x))
         low, high = ops.haar_dwt(y)
-        low, high = _channels_last(self.low(_channels_first(low))), _channels_last(self.high(_channels_first(high)))
+        low, high = (
+            _channels_last(self.low(_channels_first(low))),
+            _channels_last(self.high(_channels_first(high))),
+        )
         return _channels_first(ops.haar_idwt(low, high, y.shape[1], y.shape[2], residual=y))

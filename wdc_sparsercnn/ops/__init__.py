@@ -58,7 +58,7 @@ def roi_align(
     """RoIAlignV2 over a feature pyramid. Boxes get no gradient.
 
     Args:
-        features: for each level l, a map (N, H, W, C) with stride `stride * 2**l`.
+        features: for each of up to four levels l, a map (N, H, W, C) with stride `stride * 2**l`.
         boxes: (N, R, 4), as x1, y1, x2, y2 in image pixels.
         levels: (N, R), the level that each box is read from.
         size: bins along each side.
@@ -67,8 +67,10 @@ def roi_align(
     Returns:
         (N, R, size * size, C).
     """
-    if not features or min(stride, size, samples) < 1 or levels.ndim != 2:
-        raise ValueError("roi_align needs a map, (N, R) levels, and a stride, size and samples of at least 1")
+    if not 1 <= len(features) <= 4 or min(stride, size, samples) < 1 or levels.ndim != 2:
+        raise ValueError(
+            "roi_align needs 1 to 4 maps, (N, R) levels, and a stride, size and samples of at least 1"
+        )
     first = features[0]
     for feature in features:
         _expect_map("a feature map", feature, 4)

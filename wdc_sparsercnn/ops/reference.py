@@ -45,7 +45,7 @@ def roi_align(
     channels, dtype, device = features[0].shape[-1], _accumulator(features[0].dtype), boxes.device
     rows = torch.cat([feature.flatten(1, 2) for feature in features], 1).to(dtype)
     shapes = torch.tensor([feature.shape[1:3] for feature in features], device=device)
-    pixels = shapes.prod(1)
+    pixels, levels = shapes.prod(1), levels.clamp(0, len(features) - 1)
     first_row = (pixels.cumsum(0) - pixels)[levels]
     first_row = first_row + torch.arange(batch, device=device).view(-1, 1) * rows.shape[1]
     height, width = shapes[levels].unsqueeze(-1).unbind(-2)

@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wdc_sparsercnn.cli import main
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def train(tiny):
+    """Runs the command in this process on a shrunken config, and returns its exit status."""
+
+    def run(output, *flags, config="fast", **changes):
+        return main(["train", "--config-file", f"ssdd/{config}.yaml", *flags, *tiny(output, **changes)])
+
+    return run
+
+
+@pytest.fixture
+def start_training(tiny):
+    """Starts tools/train_net.py in a process group of its own, on one thread."""
+    started = []
+
+    def start(output, *flags, config="fast", launcher=(), popen=None, **changes):
+        command = [
+            sys.executable,
+            *launcher,
+            REPOSITORY / "tools/train_net.py",
+            "--config-file",
+            f"ssdd/{config}.yaml",
+        ]
+        process = subprocess.Popen(
+            [*command, *flags, *tiny(output, **changes)],
+            env=os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTHONPATH": str(REPOSITORY)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+            **(popen or {}),
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, 9)
+        process.stdout.close()
+
+
+@pytest.fixture(scope="session")
+def finished_run(train, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    assert train(folder) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def results_of():
+    def read(folder, name="coco_instances_results.json", within="inference"):
+        (path,) = (folder / within).glob(f"*test/{name}")
+        return json.loads(path.read_text())
+
+    return read

@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from wdc_sparsercnn.data.datasets import load_dataset
+from wdc_sparsercnn.data.records import ImageRecord
+from wdc_sparsercnn.engine import load_config, loader
+from wdc_sparsercnn.engine.mapper import TrainMapper, trainable
+
+
+def record(path, boxes, crowd=None):
+    zeros = np.zeros(len(boxes), int)
+    return ImageRecord(
+        path, 0, 500, 330, np.array(boxes, float), zeros, zeros, np.array(crowd or zeros, bool)
+    )
+
+
+@pytest.mark.parametrize("flip", ["none", "horizontal", "vertical"])
+def test_boxes_follow_their_pixels_through_the_papers_augmentation(tmp_path, flip):
+    image = np.zeros((330, 500), np.uint8)
+    image[40:100, 20:90] = 255
+    Image.fromarray(image).save(tmp_path / "ship.png")
+    cfg = load_config("ssdd/paper.yaml", ["INPUT.RANDOM_FLIP", flip])
+    mapper = TrainMapper(cfg, [record(tmp_path / "ship.png", [[20, 40, 90, 100]])])
+    for seed in range(12):
+        sample = mapper(0, seed)
+        assert min(sample["image"].shape[1:]) in range(480, 801, 32)
+        y, x = torch.nonzero(sample["image"][0] > 127, as_tuple=True)
+        boxes = sample["instances"].gt_boxes.tensor
+        if len(x):
+            extent = torch.stack([x.min(), y.min(), x.max() + 1, y.max() + 1])
+            assert (boxes[0] - extent).abs().max() < 1.5
+        else:
+            assert (boxes[:, 2:] - boxes[:, :2] < 2).any(1).all()
+
+
+def test_only_learnable_boxes_are_trained_on():
+    boxes = [[-1, 0, 10, 10], [5, 5, 5, 20], [600, 0, 700, 10], [0, 0, 50, 50]]
+    assert trainable(record(Path("x"), boxes, [0, 0, 0, 1])).boxes.tolist() == [[0, 0, 10, 10]]
+
+
+def test_an_epoch_shows_each_image_once(tiny, sample_data):
+    cfg = load_config("ssdd/paper.yaml", tiny("unused", SOLVER__MAX_ITER=6))
+    records = load_dataset(f"{sample_data}:train").records
+    seen = [sample["sources"][0] for batch in loader.train_batches(cfg, records, 0) for sample in batch]
+    assert sorted(seen) == sorted(record.path for record in records) != seen
+
+
+@pytest.mark.parametrize("config", ["fast", "paper"])
+def test_batches_depend_on_neither_workers_nor_the_starting_step(tiny, sample_data, monkeypatch, config):
+    cfg = load_config(f"ssdd/{config}.yaml", tiny("unused", SOLVER__MAX_ITER=9, INPUT__CROP__ENABLED=True))
+    records = load_dataset(f"{sample_data}:train").records
+    whole = list(loader.train_batches(cfg, records, 0))
+    monkeypatch.setattr(loader, "worker_count", lambda _: 2)
+    resumed = list(loader.train_batches(cfg, records, 5))
+    images = [[sample["image"] for batch in batches for sample in batch] for batches in (whole[5:], resumed)]
+    torch.testing.assert_close(*images, rtol=0, atol=0)

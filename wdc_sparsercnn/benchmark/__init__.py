@@ -1,0 +1,1 @@
+"""Our operators and models timed against stock ones, side by side in one run."""

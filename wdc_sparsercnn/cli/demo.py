@@ -1,0 +1,47 @@
+"""`wdc-sparsercnn demo`, which is also `scripts/demo.sh`."""
+
+import argparse
+from pathlib import Path
+
+from wdc_sparsercnn.files import unused_path
+
+_PICTURES = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "ssdd", nargs="?", type=Path, metavar="SSDD_FOLDER", help="default: a generated sample"
+    )
+    parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder in output/")
+    parser.add_argument("--steps", type=int, default=400, help="training steps (default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from wdc_sparsercnn import Detector  # here, so that --help needs no PyTorch
+    from wdc_sparsercnn.data.datasets import load_dataset
+    from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
+    from wdc_sparsercnn.engine import load_config, run
+    from wdc_sparsercnn.inference.folder import PICTURES_NAME, detect_files
+
+    output = args.output or unused_path(Path("output/demo"))
+    data = args.ssdd or unused_path(output / "synthetic")
+    if args.ssdd is None:
+        print(
+            "No SSDD folder was given, so this runs on SYNTHETIC images. Its scores say nothing about real ones."
+        )
+        write_synthetic_dataset(data)
+    overrides = {
+        "DATASETS.TRAIN": [f"{data}:train"],
+        "DATASETS.TEST": [f"{data}:test"],
+        "SOLVER.MAX_ITER": args.steps,
+        "OUTPUT_DIR": str(output),
+    }
+    if status := run.run(load_config("ssdd/fast.yaml", [x for pair in overrides.items() for x in pair])):
+        return status
+
+    records = load_dataset(f"{data}:test").records
+    images = [record.path for record in records[:: max(1, len(records) // _PICTURES)][:_PICTURES]]
+    caption = "" if args.ssdd else "synthetic"
+    results = detect_files(Detector.load(output / "model.safetensors"), images, output, caption=caption)
+    print(f"Pictures of detections on {caption or 'SSDD'} test images are in {output / PICTURES_NAME}")
+    return 1 if results["errors"] else 0
