@@ -29,9 +29,7 @@ def write_case(folder: Path, images: int, ships: int, detections: int) -> None:
     """Each ship is found twice, loosely, and false alarms with lower scores fill the rest."""
     random = np.random.default_rng(0)
     total = max(images * detections, 2 * ships)
-    boxes = np.hstack(
-        [random.uniform(0, 600, (total, 2)), random.lognormal(3.3, 0.6, (total, 2)).clip(4, 200)]
-    )
+    boxes = np.hstack([random.uniform(0, 600, (total, 2)), random.lognormal(3.3, 0.6, (total, 2)).clip(4, 200)])
     owners = random.integers(images, size=total)
     annotations = [
         {"id": i, "image_id": owner, "category_id": 1, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
@@ -64,9 +62,7 @@ def cpu_seconds(folder: Path, *arguments: str) -> float:
 
 def compare(folder: Path, repeats: int) -> str:
     arguments = [str(LAUNCHER), "--gt", "gt.json", "--results", "results.json", "--json", "ours.json"]
-    times = [
-        (cpu_seconds(folder, *arguments), cpu_seconds(folder, "-c", PYCOCOTOOLS)) for _ in range(repeats)
-    ]
+    times = [(cpu_seconds(folder, *arguments), cpu_seconds(folder, "-c", PYCOCOTOOLS)) for _ in range(repeats)]
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     our_aps, their_aps = (json.loads((folder / name).read_text()) for name in ("ours.json", "theirs.json"))
     gap = max(abs(a - b) for a, b in zip(our_aps.values(), their_aps, strict=False) if a is not None)

@@ -25,9 +25,7 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     except RuntimeError:
         raise InputError(f"'{name}' is not a device. Use cpu, cuda or cuda:1, for example.") from None
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"the device {name} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs"
-        )
+        raise InputError(f"the device {name} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs")
     return device
 
 

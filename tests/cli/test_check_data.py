@@ -46,9 +46,7 @@ def test_every_error_is_listed_in_one_run(tmp_path, check):
     (tmp_path / "images/test/000003.png").unlink()
     status, report = check(tmp_path)
     assert (status, report["boxes"]) == (1, 1)
-    for error, place in zip(
-        report["errors"], ("annotations[0]", "annotations[2]", "000003.png"), strict=True
-    ):
+    for error, place in zip(report["errors"], ("annotations[0]", "annotations[2]", "000003.png"), strict=True):
         assert place in error
 
 

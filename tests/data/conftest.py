@@ -71,8 +71,7 @@ def labels_of():
     """A dataset back in the form that `write` takes."""
     return lambda dataset: {
         record.path.stem: [
-            (dataset.class_names[label], *box)
-            for label, box in zip(record.labels, record.boxes.tolist(), strict=True)
+            (dataset.class_names[label], *box) for label, box in zip(record.labels, record.boxes.tolist(), strict=True)
         ]
         for record in dataset.records
     }

@@ -46,9 +46,7 @@ def official_download(write, folder):
         bare_voc(write, f"{folder}/{other}/voc_style", labels=pick(1))
 
 
-@pytest.mark.parametrize(
-    "layout", [coco_style, voc_with_lists, voc_with_folders, official_download, bare_voc]
-)
+@pytest.mark.parametrize("layout", [coco_style, voc_with_lists, voc_with_folders, official_download, bare_voc])
 def test_ssdd_loads_as_it_unpacks(write, labels_of, monkeypatch, layout):
     layout(write, "ssdd")
     monkeypatch.setenv("DETECTRON2_DATASETS", str(write.root))
@@ -72,9 +70,7 @@ def test_the_random_split_follows_the_seed_and_not_the_layout(write, labels_of):
     assert labels_of(load_dataset("ssdd_random_test", write.root / "a", split_seed=1)) != labels_of(test)
 
 
-@pytest.mark.parametrize(
-    ("images", "suffix"), [("HRSID_JPG/JPEGImages", ".jpg"), ("HRSID_png/images", ".png")]
-)
+@pytest.mark.parametrize(("images", "suffix"), [("HRSID_JPG/JPEGImages", ".jpg"), ("HRSID_png/images", ".png")])
 def test_hrsid_loads_as_it_unpacks(write, labels_of, images, suffix):
     folder = f"hrsid/{images.partition('/')[0]}"
     write.images(f"hrsid/{images}", ALL, suffix)

@@ -23,9 +23,7 @@ def painted(rng, count=8):
         for x1, y1, x2, y2 in boxes.astype(int):
             image[y1:y2, x1:x2] = 255
         zeros = np.zeros(len(boxes), int)
-        images[ImageRecord(Path(f"{index}.png"), index, width, height, boxes, zeros, zeros, zeros > 0)] = (
-            image
-        )
+        images[ImageRecord(Path(f"{index}.png"), index, width, height, boxes, zeros, zeros, zeros > 0)] = image
     return images
 
 

@@ -108,7 +108,5 @@ def test_a_file_saved_on_windows(tmp_path):
 
 def test_each_of_our_keys_is_documented():
     ours = dict(flatten(load_config("ssdd/paper.yaml"))).keys() - dict(flatten(get_cfg())).keys()
-    documented = re.findall(
-        r"`([A-Z_.0-9]+)`", (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    )
+    documented = re.findall(r"`([A-Z_.0-9]+)`", (Path(__file__).parents[2] / "docs/configuration.md").read_text())
     assert not ours - set(documented)

@@ -64,9 +64,7 @@ def test_the_papers_head_overfits_real_images(tiny, real_data):
     stepper = Stepper(cfg, model)
     for step, batch in enumerate(train_batches(cfg, records, 0)):
         stepper(batch, step)
-    metrics = evaluate_model(
-        cfg, model.eval(), "four", LabelledImages(records, full.class_names, full.category_ids)
-    )
+    metrics = evaluate_model(cfg, model.eval(), "four", LabelledImages(records, full.class_names, full.category_ids))
     assert metrics["AP50"] > 90
 
 

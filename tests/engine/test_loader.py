@@ -13,9 +13,7 @@ from wdc_sparsercnn.engine.mapper import TrainMapper, trainable
 
 def record(path, boxes, crowd=None):
     zeros = np.zeros(len(boxes), int)
-    return ImageRecord(
-        path, 0, 500, 330, np.array(boxes, float), zeros, zeros, np.array(crowd or zeros, bool)
-    )
+    return ImageRecord(path, 0, 500, 330, np.array(boxes, float), zeros, zeros, np.array(crowd or zeros, bool))
 
 
 @pytest.mark.parametrize("flip", ["none", "horizontal", "vertical"])

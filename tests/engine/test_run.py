@@ -14,9 +14,7 @@ from wdc_sparsercnn.inference.model_file import ModelFile
 
 
 def contents(folder):
-    return {
-        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "log.txt"
-    }
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "log.txt"}
 
 
 @pytest.fixture
@@ -56,9 +54,7 @@ def test_folder_has_what_detectron2_users_expect(finished_run):
 
 def test_eval_command_repeats_the_trainers_metrics(finished_run, sample_data, results_of, tmp_path):
     (results,), (truth,) = finished_run.rglob("coco_instances_results.json"), sample_data.rglob("test.json")
-    assert (
-        main(["eval", "--gt", str(truth), "--results", str(results), "--json", str(tmp_path / "m.json")]) == 0
-    )
+    assert main(["eval", "--gt", str(truth), "--results", str(results), "--json", str(tmp_path / "m.json")]) == 0
     assert json.loads((tmp_path / "m.json").read_text()) == results_of(finished_run, "metrics.json")
 
 
@@ -110,10 +106,7 @@ def test_eval_only_repeats_the_runs_results_beside_them(train, run_copy, results
     ],
 )
 def test_eval_only_refuses_wrong_weights(train, finished_run, tmp_path, capsys, weights, changes, message):
-    assert (
-        train(tmp_path, "--eval-only", MODEL__WEIGHTS=finished_run / weights if weights else "", **changes)
-        == 1
-    )
+    assert train(tmp_path, "--eval-only", MODEL__WEIGHTS=finished_run / weights if weights else "", **changes) == 1
     assert message in capsys.readouterr().err
 
 
@@ -127,9 +120,7 @@ def test_a_pickle_that_would_run_code_is_refused(train, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_fine_tuning_takes_its_classes_from_the_data(
-    train, finished_run, two_classes, results_of, tmp_path, capsys
-):
+def test_fine_tuning_takes_its_classes_from_the_data(train, finished_run, two_classes, results_of, tmp_path, capsys):
     start = finished_run / "model.safetensors"
     assert train(tmp_path / "no", "--eval-only", MODEL__WEIGHTS=start, **two_classes) == 1
     assert "tanker" in capsys.readouterr().err
@@ -137,8 +128,7 @@ def test_fine_tuning_takes_its_classes_from_the_data(
     assert Detector.load(tmp_path / "run/model.safetensors").class_names == ["tanker", "tug"]
     assert {result["category_id"] for result in results_of(tmp_path / "run")} <= {3, 8}
     before, after = (
-        ModelFile.load(x).weights["stages.1.deltas.weight"]
-        for x in (start, tmp_path / "run/model.safetensors")
+        ModelFile.load(x).weights["stages.1.deltas.weight"] for x in (start, tmp_path / "run/model.safetensors")
     )
     assert torch.equal(before, after)
 
@@ -146,18 +136,14 @@ def test_fine_tuning_takes_its_classes_from_the_data(
 def test_imagenet_weights_from_a_local_file(train, tmp_path):
     weights = torchvision.models.resnet18().state_dict()
     torch.save(weights, tmp_path / "r18.pth")
-    assert (
-        train(tmp_path / "run", MODEL__RESNETS__IMAGENET_WEIGHTS=tmp_path / "r18.pth", SOLVER__BASE_LR=0) == 0
-    )
+    assert train(tmp_path / "run", MODEL__RESNETS__IMAGENET_WEIGHTS=tmp_path / "r18.pth", SOLVER__BASE_LR=0) == 0
     loaded = ModelFile.load(tmp_path / "run/model.safetensors").weights[
         "backbone.resnet.stages.res3.1.conv1.conv.weight"
     ]
     torch.testing.assert_close(loaded, weights["layer2.1.conv1.weight"])
 
 
-def test_missing_dataset_says_where_to_get_it_and_leaves_the_folder_usable(
-    train, tmp_path, monkeypatch, capsys
-):
+def test_missing_dataset_says_where_to_get_it_and_leaves_the_folder_usable(train, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
     assert train(tmp_path / "run", DATASETS__TRAIN="ssdd_train") == 1
     error = capsys.readouterr().err

@@ -25,18 +25,14 @@ def random_case():
         random = np.random.default_rng(seed)
         image_ids = (random.permutation(40)[:10] * 3).tolist()
         ships, results = [], []
-        for image_id, count in zip(
-            image_ids, [ships_in_first_image, *random.integers(7, size=9)], strict=True
-        ):
+        for image_id, count in zip(image_ids, [ships_in_first_image, *random.integers(7, size=9)], strict=True):
             for _ in range(count):
                 # Whole pixels put areas on the size limits and IoUs on the thresholds.
                 box = np.r_[random.integers(200, size=2), random.choice([8, 20, 32, 60, 96, 150], 2)]
                 ship = {"image_id": image_id, "category_id": int(random.choice([0, 7], p=[0.85, 0.15]))}
                 area = float(box[2] * box[3] * random.choice([1, 0.6]))
                 crowd = int(random.random() < 0.1)
-                ships.append(
-                    ship | {"id": len(ships) + 1, "bbox": box.tolist(), "area": area, "iscrowd": crowd}
-                )
+                ships.append(ship | {"id": len(ships) + 1, "bbox": box.tolist(), "area": area, "iscrowd": crowd})
                 for _ in range(random.integers(4)):
                     moved = box + random.normal(0, 0.08, 4) * np.tile(box[2:], 2)
                     results.append(ship | {"bbox": moved.round(random.choice([0, 2])).tolist()})

@@ -37,9 +37,7 @@ def best_f1_by_trying_every_score(oracle):
     points = []
     for threshold in set(scores):
         kept = hits[scores >= threshold]
-        points.append(
-            (200 * kept.sum() / (len(kept) + ships), threshold, 100 * kept.mean(), 100 * kept.sum() / ships)
-        )
+        points.append((200 * kept.sum() / (len(kept) + ships), threshold, 100 * kept.mean(), 100 * kept.sum() / ships))
     f1, threshold, precision, recall = max(points)
     return precision, recall, f1, threshold
 

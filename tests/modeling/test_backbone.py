@@ -77,8 +77,7 @@ def test_backbone_compiles_as_one_graph_with_equal_gradients():
     )
     compiled = torch.compile(backbone, fullgraph=True, backend="aot_eager")
     eager, traced = (
-        torch.autograd.grad(model(x)[0].square().mean(), list(backbone.parameters()))
-        for model in (backbone, compiled)
+        torch.autograd.grad(model(x)[0].square().mean(), list(backbone.parameters())) for model in (backbone, compiled)
     )
     torch.testing.assert_close(traced, eager, atol=1e-5, rtol=1e-3)
 
@@ -87,9 +86,7 @@ def test_operators_get_their_inputs_with_no_layout_copy(monkeypatch):
     from wdc_sparsercnn.ops import library
 
     seen = []
-    monkeypatch.setattr(
-        library, "_dense", lambda *tensors: seen.extend(tensors) or [x.contiguous() for x in tensors]
-    )
+    monkeypatch.setattr(library, "_dense", lambda *tensors: seen.extend(tensors) or [x.contiguous() for x in tensors])
     sum(x.square().sum() for x in build_backbone(ModelSpec(depth=18))(images(2, 3, 64, 64))).backward()
     assert len(seen) > 100
     assert all(tensor.is_contiguous() for tensor in seen)

@@ -11,18 +11,23 @@ SMALL = {"depth": 18, "out_features": ("res2", "res3"), "fpn_channels": 32, "wid
 @pytest.mark.parametrize("pema", [False, True])
 @torch.no_grad()
 def test_detections_are_sorted_and_inside_their_own_image(pema, image_proposals):
-    spec = ModelSpec(
-        **SMALL, num_classes=3, num_proposals=9, num_stages=2, pema=pema, image_proposals=image_proposals
-    )
+    spec = ModelSpec(**SMALL, num_classes=3, num_proposals=9, num_stages=2, pema=pema, image_proposals=image_proposals)
     model = build_detector(spec).eval()
-    boxes, scores, labels = model.detect(
-        *model.collate([torch.rand(3, 40, 70) * 255, torch.rand(3, 65, 33) * 255])
-    )
+    boxes, scores, labels = model.detect(*model.collate([torch.rand(3, 40, 70) * 255, torch.rand(3, 65, 33) * 255]))
     assert boxes.shape == (2, 9, 4)
     assert (boxes >= 0).all()
     assert (boxes <= torch.tensor([[70, 40, 70, 40], [33, 65, 33, 65]])[:, None]).all()
     assert (scores.diff() <= 0).all()
     assert set(labels.flatten().tolist()) <= {0, 1, 2}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@torch.no_grad()
+def test_untrained_stages_read_from_the_finest_level_too(seed):
+    torch.manual_seed(seed)
+    model = build_detector(ModelSpec(depth=18, wdc=False, out_features=("res2",)))
+    boxes = model(*model.collate([torch.rand(3, 64, 64) * 255])).boxes[:-1] * (1000 / 64)
+    assert ((boxes[..., 2:] - boxes[..., :2]).prod(-1).sqrt() < 112).any()
 
 
 def test_only_the_classifiers_get_the_class_prior():

@@ -37,9 +37,7 @@ def test_pema_is_multihead_attention_over_each_roi(bin_embedding):
     layer, oracle = pema(16, bin_embedding), nn.MultiheadAttention(32, 4, kdim=16, vdim=16, batch_first=True)
     oracle.q_proj_weight, oracle.k_proj_weight = layer.query.weight, layer.key.weight
     oracle.v_proj_weight, oracle.out_proj = layer.value.weight, layer.output
-    oracle.in_proj_bias.data = torch.cat(
-        [layer.query.bias, torch.randn(32), layer.value.bias]
-    )  # any key bias
+    oracle.in_proj_bias.data = torch.cat([layer.query.bias, torch.randn(32), layer.value.bias])  # any key bias
     queries, rois, boxes = torch.randn(2, 3, 32), torch.randn(2, 3, 49, 16), random_boxes(2, 3)
     result = layer(queries, rois, boxes, SIZES)
     for image, (width, height) in enumerate(SIZES.tolist()):
@@ -52,9 +50,7 @@ def test_pema_is_multihead_attention_over_each_roi(bin_embedding):
                 (x2 - x1) * (y2 - y1) / (width * height),
             ]
             keys = rois[image, index] + F.relu(F.layer_norm(layer.position[0](torch.tensor(vector)), (16,)))
-            keys, bias = (
-                (keys + layer.bins.weight, layer.bin_bias[:, None]) if bin_embedding else (keys, None)
-            )
+            keys, bias = (keys + layer.bins.weight, layer.bin_bias[:, None]) if bin_embedding else (keys, None)
             expected = oracle(queries[image, index, None], keys, keys, attn_mask=bias)[0][0]
             torch.testing.assert_close(result[image, index], expected, atol=1e-5, rtol=1e-4)
 
@@ -88,9 +84,7 @@ def test_dynamic_conv_is_two_convolutions_written_by_the_proposal():
     kernels = layer.kernels(query)
     x = F.relu(F.layer_norm(F.conv1d(roi.T, kernels[:18].view(6, 3).T[..., None]).T, (3,)))
     x = F.relu(F.layer_norm(F.conv1d(x.T, kernels[18:].view(3, 6).T[..., None]).T, (6,)))
-    torch.testing.assert_close(
-        layer(query[None, None], roi[None, None], None, None)[0, 0], layer.output(x.flatten())
-    )
+    torch.testing.assert_close(layer(query[None, None], roi[None, None], None, None)[0, 0], layer.output(x.flatten()))
 
 
 def test_pooler_picks_detectron2s_levels():

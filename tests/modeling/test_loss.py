@@ -14,9 +14,7 @@ from wdc_sparsercnn.modeling.proposals import DenseGuesses
 CPU, SIZE = torch.device("cpu"), torch.tensor([[100.0, 50.0]])
 ONE_SHIP = Targets.pad([torch.tensor([[10.0, 10, 30, 20]])], [torch.tensor([0])], CPU)
 # The first box is far away. The second is the ship moved right by half its length: IoU and GIoU are 1/3.
-TWO_GUESSES = Predictions(
-    torch.zeros(1, 1, 2, 1), torch.tensor([[[[60.0, 30, 90, 40], [20, 10, 40, 20]]]]), None
-)
+TWO_GUESSES = Predictions(torch.zeros(1, 1, 2, 1), torch.tensor([[[[60.0, 30, 90, 40], [20, 10, 40, 20]]]]), None)
 
 
 def as_floats(losses):
@@ -38,9 +36,7 @@ def test_iou_scores_are_best_at_the_iou():
 
 
 def test_dense_loss_worked_by_hand():
-    centres = torch.tensor(
-        [[20.0, 12], [20, 20], [60, 12]]
-    )  # two cells at the ship's centre, and one far off
+    centres = torch.tensor([[20.0, 12], [20, 20], [60, 12]])  # two cells at the ship's centre, and one far off
     dense = DenseGuesses(torch.zeros(1, 3), torch.tensor([20.0, 10, 40, 20]).expand(1, 3, 4), centres, 8)
     losses = as_floats(detection_loss(TWO_GUESSES._replace(dense=dense), ONE_SHIP, SIZE, 1, LossSpec()))
     assert losses["loss_proposal_box"] == pytest.approx(2 * (1 - 1 / 3))
@@ -72,8 +68,6 @@ def test_loss_is_the_least_over_all_matchings(counts):
             for objects in itertools.permutations(range(count), min(count, 4))
         )
         guesses = predictions.logits[stage, image], predictions.boxes[stage, image]
-        expected += min(
-            loss_under(pairs, *guesses, truth[image], labels[image], sizes[image]) for pairs in matchings
-        )
+        expected += min(loss_under(pairs, *guesses, truth[image], labels[image], sizes[image]) for pairs in matchings)
     losses = detection_loss(predictions, Targets.pad(truth, labels, CPU), sizes, 7, LossSpec())
     torch.testing.assert_close(sum(losses.values()), expected / 7)

@@ -70,9 +70,7 @@ def test_equals_the_reference_on_non_contiguous_inputs(channels, dtype, height, 
 
 
 def test_gradient_through_one_band_only():
-    assert_same_function(
-        lambda x: ops.haar_dwt(x)[0], lambda x: reference.haar_dwt(x)[0], [normal(1, 3, 4, 3)]
-    )
+    assert_same_function(lambda x: ops.haar_dwt(x)[0], lambda x: reference.haar_dwt(x)[0], [normal(1, 3, 4, 3)])
 
 
 @each_implementation

@@ -22,9 +22,7 @@ def test_deform_aggregate(device):
 @pytest.mark.parametrize("device", DEVICES)
 def test_roi_align(device):
     boxes, levels = (tensor.to(device) for tensor in boxes_and_levels())
-    torch.library.opcheck(
-        ops.roi_align.default, (leaves(pyramid(channels=3), device), boxes, levels, 4, 3, 2)
-    )
+    torch.library.opcheck(ops.roi_align.default, (leaves(pyramid(channels=3), device), boxes, levels, 4, 3, 2))
 
 
 def test_haar_dwt():

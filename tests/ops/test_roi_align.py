@@ -50,9 +50,7 @@ def test_settings(device, stride, size, samples):
     check(pyramid(channels=3), *boxes_and_levels(), device, stride=stride, size=size, samples=samples)
 
 
-@pytest.mark.parametrize(
-    "shapes", [[(13, 18)], [(1, 9), (6, 1), (2, 2), (1, 1)]], ids=["one map", "thin maps"]
-)
+@pytest.mark.parametrize("shapes", [[(13, 18)], [(1, 9), (6, 1), (2, 2), (1, 1)]], ids=["one map", "thin maps"])
 def test_pyramids(device, shapes):
     check(pyramid(shapes, channels=3), *boxes_and_levels(count=8, levels=len(shapes)), device, stride=16)
 

@@ -23,20 +23,14 @@ def assert_same_on_one_and_two_threads(function, inputs):
 
 @pytest.mark.parametrize(("batch", "groups"), [(1, 1), (1, 3), (3, 1)])
 def test_deform_aggregate(batch, groups):
-    assert_same_on_one_and_two_threads(
-        ops.deform_aggregate, aggregate_inputs(33, 31, batch=batch, groups=groups)
-    )
+    assert_same_on_one_and_two_threads(ops.deform_aggregate, aggregate_inputs(33, 31, batch=batch, groups=groups))
 
 
 @pytest.mark.parametrize("batch", [1, 3])
 def test_roi_align(batch):
     boxes, levels = boxes_and_levels(batch, count=50)
-    assert_same_on_one_and_two_threads(
-        lambda *maps: ops.roi_align(maps, boxes, levels, 4, 7, 2), pyramid(batch=batch)
-    )
+    assert_same_on_one_and_two_threads(lambda *maps: ops.roi_align(maps, boxes, levels, 4, 7, 2), pyramid(batch=batch))
 
 
 def test_haar():
-    assert_same_on_one_and_two_threads(
-        lambda x: ops.haar_idwt(*ops.haar_dwt(x), 65, 63, x), [normal(3, 65, 63, 3)]
-    )
+    assert_same_on_one_and_two_threads(lambda x: ops.haar_idwt(*ops.haar_dwt(x), 65, 63, x), [normal(3, 65, 63, 3)])

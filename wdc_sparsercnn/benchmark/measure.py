@@ -22,9 +22,7 @@ class Row(NamedTuple):
     note: str = ""
 
 
-def median_seconds(
-    calls: Sequence[Call], device: torch.device, rounds: int, warm_ups: int = 2
-) -> list[float]:
+def median_seconds(calls: Sequence[Call], device: torch.device, rounds: int, warm_ups: int = 2) -> list[float]:
     """The contestants take turns, so that a slow spell of the machine falls on all of them."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(warm_ups + rounds):
@@ -48,9 +46,7 @@ def peak_bytes(call: Call, device: torch.device) -> int:
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         call()
     assert profile.kineto_results is not None
-    events = sorted(
-        (x for x in profile.kineto_results.events() if x.name() == "[memory]"), key=lambda x: x.start_ns()
-    )
+    events = sorted((x for x in profile.kineto_results.events() if x.name() == "[memory]"), key=lambda x: x.start_ns())
     return max(itertools.accumulate((event.nbytes() for event in events), initial=0))
 
 
@@ -60,9 +56,7 @@ def format_table(rows: Sequence[Row]) -> str:
     for row in rows:
         times = [f"{1000 * seconds:,.1f}" for seconds in (row.their_seconds, row.our_seconds)]
         memory = ["" if size is None else f"{size / 1e6:,.0f}" for size in (row.their_bytes, row.our_bytes)]
-        lines.append(
-            [row.what, row.against, *times, f"{row.their_seconds / row.our_seconds:.2f}x", *memory, row.note]
-        )
+        lines.append([row.what, row.against, *times, f"{row.their_seconds / row.our_seconds:.2f}x", *memory, row.note])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

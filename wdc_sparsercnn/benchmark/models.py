@@ -80,9 +80,7 @@ def inference(device: torch.device, sizes: list[int], rounds: int) -> Iterator[R
         image = torch.randint(256, (3, size, size), dtype=torch.uint8)
         calls = [partial(detect, model, dtype, image) for model, dtype in contestants]
         seconds = median_seconds(calls, device, rounds)
-        memory = [
-            peak_bytes(call, device) + _bytes(paper if index else plain) for index, call in enumerate(calls)
-        ]
+        memory = [peak_bytes(call, device) + _bytes(paper if index else plain) for index, call in enumerate(calls)]
         note = " against ".join(_describe(model, model.collate([image])) for model in (paper, plain))
         for index, (_, dtype) in enumerate(contestants[1:], 1):
             precision = str(dtype).removeprefix("torch.") + (" (default)" if dtype == default else "")
@@ -107,9 +105,7 @@ def training(device: torch.device, size: int, rounds: int) -> Iterator[Row]:
     images = torch.randint(256, (2, size, size, 3), dtype=torch.uint8).numpy()
     batch = [as_training_input(image, boxes, torch.zeros(3, dtype=torch.long).numpy()) for image in images]
     cfg = _config("paper", device)
-    models = [
-        _as_if_trained(build_stock_model(_config("sparse_rcnn", device), frozen=x)) for x in (False, True)
-    ]
+    models = [_as_if_trained(build_stock_model(_config("sparse_rcnn", device), frozen=x)) for x in (False, True)]
     calls = [_stock_step(model, cfg.SOLVER.BASE_LR * cfg.SOLVER.WARMUP_FACTOR, batch) for model in models]
     models.append(_as_if_trained(WDCSparseRCNN(cfg)).to(device))
     calls.append(partial(Stepper(cfg, models[-1]), batch, 0))
@@ -139,9 +135,7 @@ def trainer_overhead(device: torch.device, rounds: int) -> Iterator[Row]:
         stepper = Stepper(cfg, WDCSparseRCNN(cfg).to(device))
         for index in range(max(1, rounds // 3)):
             ready = iter(batches)
-            bare += median_seconds(
-                [lambda x=ready: stepper(next(x), 0)], device, len(batches) - 5, warm_ups=5
-            )  # type: ignore[misc]
+            bare += median_seconds([lambda x=ready: stepper(next(x), 0)], device, len(batches) - 5, warm_ups=5)  # type: ignore[misc]
             cfg.OUTPUT_DIR = str(folder / str(index))
             with redirect_stdout(StringIO()):
                 run(cfg)

@@ -25,9 +25,7 @@ def grid_sample_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride:
     out_height, out_width = weight.shape[1:3]
     steps = [torch.arange(count, device=value.device) for count in (out_height, out_width, 3, 3)]
     y, x, tap_y, tap_x = torch.meshgrid(steps, indexing="ij")
-    base = torch.stack([x * stride + tap_x - 1, y * stride + tap_y - 1], -1).view(
-        out_height, out_width, 1, 9, 2
-    )
+    base = torch.stack([x * stride + tap_x - 1, y * stride + tap_y - 1], -1).view(out_height, out_width, 1, 9, 2)
     grid = (offset + (base + 0.5)) * offset.new_tensor([2 / width, 2 / height]) - 1
     planes = value.permute(0, 3, 4, 1, 2).reshape(batch * groups, channels, height, width)
     samples = F.grid_sample(planes, grid.movedim(3, 1).reshape(batch * groups, -1, 9, 2), align_corners=False)
@@ -42,9 +40,7 @@ def _paper_shapes(size: int) -> list[tuple[int, int, int]]:
         backbone = build_backbone(ModelSpec(depth=50))  # ResNet-101 only repeats these
         for layer in backbone.modules():
             if isinstance(layer, DeformableConv):
-                layer.register_forward_pre_hook(
-                    lambda m, x: shapes.update({(x[0].shape[2], m.groups, m.stride): 0})
-                )
+                layer.register_forward_pre_hook(lambda m, x: shapes.update({(x[0].shape[2], m.groups, m.stride): 0}))
         backbone(torch.empty(1, 3, size, size))
     return list(shapes)
 
@@ -88,8 +84,7 @@ def roi_align(device: torch.device, size: int, rounds: int) -> Iterator[Row]:
     """Each side gets the maps in the layout that it prefers."""
     spec = ModelSpec()
     maps = [
-        torch.randn(2, spec.fpn_channels, size // stride, size // stride, device=device)
-        for stride in (4, 8, 16, 32)
+        torch.randn(2, spec.fpn_channels, size // stride, size // stride, device=device) for stride in (4, 8, 16, 32)
     ]
     centres, log_sizes = torch.rand(2, 2, spec.num_proposals, 2, device=device)
     boxes = from_centre(centres * size, 8 * (size / 8) ** log_sizes)

@@ -10,9 +10,7 @@ _PARTS = ("aggregation", "roi-align", "inference", "training", "trainer")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="default: all")
-    parser.add_argument(
-        "--sizes", nargs="+", type=int, default=[320, 800], metavar="PX", help="default: 320 800"
-    )
+    parser.add_argument("--sizes", nargs="+", type=int, default=[320, 800], metavar="PX", help="default: 320 800")
     parser.add_argument("--train-size", type=int, default=512, metavar="PX", help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=5, help="timed turns of each (default: %(default)s)")
     parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
@@ -41,8 +39,6 @@ def run(args: argparse.Namespace) -> int:
     for name in args.only:
         print(f"timing {name}", file=sys.stderr)
         rows += [row for part in parts[name] for row in part]
-    print(
-        f"{describe_device(device)}; PyTorch {torch.__version__}; default precision {choose_precision(device)}\n"
-    )
+    print(f"{describe_device(device)}; PyTorch {torch.__version__}; default precision {choose_precision(device)}\n")
     print(format_table(rows))
     return 0

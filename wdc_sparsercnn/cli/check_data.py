@@ -38,9 +38,7 @@ def run(args: argparse.Namespace) -> int:
 def _table(report: dict[str, Any]) -> str:
     rows = [["split", "images", "boxes", "empty", "small", "medium", "large"]]
     for name, counts in [*report["splits"].items(), ("total", report)]:
-        rows.append(
-            [name, counts["images"], counts["boxes"], counts["empty_images"], *counts["sizes"].values()]
-        )
+        rows.append([name, counts["images"], counts["boxes"], counts["empty_images"], *counts["sizes"].values()])
     width = max(len(row[0]) for row in rows)
     return "\n".join(name.ljust(width) + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows)
 

@@ -9,9 +9,7 @@ _PICTURES = 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "ssdd", nargs="?", type=Path, metavar="SSDD_FOLDER", help="default: a generated sample"
-    )
+    parser.add_argument("ssdd", nargs="?", type=Path, metavar="SSDD_FOLDER", help="default: a generated sample")
     parser.add_argument("--output", type=Path, metavar="DIR", help="default: a new folder in output/")
     parser.add_argument("--steps", type=int, default=400, help="training steps (default: %(default)s)")
 
@@ -26,9 +24,7 @@ def run(args: argparse.Namespace) -> int:
     output = args.output or unused_path(Path("output/demo"))
     data = args.ssdd or unused_path(output / "synthetic")
     if args.ssdd is None:
-        print(
-            "No SSDD folder was given, so this runs on SYNTHETIC images. Its scores say nothing about real ones."
-        )
+        print("No SSDD folder was given, so this runs on SYNTHETIC images. Its scores say nothing about real ones.")
         write_synthetic_dataset(data)
     overrides = {
         "DATASETS.TRAIN": [f"{data}:train"],

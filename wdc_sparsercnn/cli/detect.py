@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped model")
     parser.add_argument("--score-threshold", type=float, metavar="X", help="0 to 1; default: the model's own")
+    parser.add_argument("--scale", type=float, metavar="X", help="magnify images by X; default: the model's own")
     parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "bf16", "fp16"))
     parser.add_argument("--no-pictures", action="store_true", help="write only detections.json")
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     for name in (RESULTS_NAME, PICTURES_NAME):
         if (args.output / name).exists() and not args.overwrite:
             raise InputError(f"{args.output / name} exists. Choose another --output, or add --overwrite.")
-    detector = Detector.load(args.model, args.device, args.precision)
+    detector = Detector.load(args.model, args.device, precision=args.precision, scale=args.scale)
     results = detect_files(
         detector,
         args.inputs,

@@ -54,9 +54,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_options(args: argparse.Namespace) -> None:
     if args.bootstrap is not None and not _MIN_RESAMPLES <= args.bootstrap <= _MAX_RESAMPLES:
-        raise InputError(
-            f"--bootstrap takes {_MIN_RESAMPLES} to {_MAX_RESAMPLES} resamples, not {args.bootstrap}"
-        )
+        raise InputError(f"--bootstrap takes {_MIN_RESAMPLES} to {_MAX_RESAMPLES} resamples, not {args.bootstrap}")
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
     if args.plot and args.plot.suffix.lower() not in _PLOT_ENDINGS:
@@ -69,9 +67,7 @@ def _check_options(args: argparse.Namespace) -> None:
             raise InputError(f"{option} {path}: not a plain file. Give the name of a file to write")
         for other_option, other in taken.items():
             if _same_file(path, other):
-                raise InputError(
-                    f"{option} {path} would overwrite the {other_option} file. Give another name"
-                )
+                raise InputError(f"{option} {path} would overwrite the {other_option} file. Give another name")
         taken[option] = path
 
 

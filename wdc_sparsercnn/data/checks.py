@@ -13,9 +13,7 @@ _THREADS = 8
 def verify_images(dataset: LabelledImages) -> None:
     """Raise InputError if an image is missing or damaged, or has another size than its labels give."""
     if faults := image_faults(dataset.records):
-        raise InputError(
-            f"{len(faults)} of {len(dataset.records)} images cannot be used:\n{bulleted(faults)}"
-        )
+        raise InputError(f"{len(faults)} of {len(dataset.records)} images cannot be used:\n{bulleted(faults)}")
 
 
 def image_faults(records: list[ImageRecord]) -> list[str]:

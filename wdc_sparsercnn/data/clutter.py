@@ -22,9 +22,7 @@ class Clutter(NamedTuple):
         cells = image[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, -1).mean(1, np.float32)
         cells = cells.reshape(rows, columns, -1).mean(2)
         padded = np.pad(cells, 2, "edge")
-        contrast = cells - np.minimum.reduce(
-            [padded[:-4, 2:-2], padded[4:, 2:-2], padded[2:-2, :-4], padded[2:-2, 4:]]
-        )
+        contrast = cells - np.minimum.reduce([padded[:-4, 2:-2], padded[4:, 2:-2], padded[2:-2, :-4], padded[2:-2, 4:]])
         contrast -= _SPECKLE_MARGIN * np.median(np.abs(np.diff(cells))) + 5
         for x1, y1, x2, y2 in (boxes / _CELL).astype(int):
             contrast[max(y1 - 1, 0) : y2 + 2, max(x1 - 1, 0) : x2 + 2] = 0

@@ -25,9 +25,7 @@ MAX_COCO_BYTES = 512 << 20
 _Entry = dict[str, Any]
 
 
-def read_coco(
-    annotation_file: Path, image_folder: Path | None = None, faults: Faults = None
-) -> LabelledImages:
+def read_coco(annotation_file: Path, image_folder: Path | None = None, faults: Faults = None) -> LabelledImages:
     """With no `image_folder`, paths are the names in the file, and a size that it omits is 0."""
     with faults_in(annotation_file):
         images, annotations, categories = _read_sections(annotation_file)
@@ -110,9 +108,7 @@ def _image_id(entry: _Entry, key: str) -> int | str:
 def _box(annotation: _Entry, labels: dict[int, int]) -> Box:
     category_id = as_integer(annotation.get("category_id"), "category_id")
     if category_id not in labels:
-        raise ValueError(
-            f"category_id {category_id} is not declared: the file's categories are {list(labels)}"
-        )
+        raise ValueError(f"category_id {category_id} is not declared: the file's categories are {list(labels)}")
     bbox = annotation.get("bbox")
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError(f"bbox is {bbox!r:.60}, not [x, y, width, height]")

@@ -93,9 +93,7 @@ def make_box(corners: Sequence[float], label: int, area: float | None = None, cr
 def make_record(path: Path, image_id: int | str, size: tuple[int, int], boxes: list[Box]) -> ImageRecord:
     table = np.array(boxes, dtype=np.float64).reshape(-1, len(Box._fields))
     corners, labels, areas, crowd = table[:, :4], table[:, 4], table[:, 5], table[:, 6]
-    return ImageRecord(
-        path, image_id, *size, corners.copy(), labels.astype(np.int64), areas.copy(), crowd > 0
-    )
+    return ImageRecord(path, image_id, *size, corners.copy(), labels.astype(np.int64), areas.copy(), crowd > 0)
 
 
 def ids_from_names(images: list[Path]) -> Sequence[int | str]:

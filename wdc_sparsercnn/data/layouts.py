@@ -140,9 +140,7 @@ def _is_coco_file(path: Path) -> bool:
         return _COCO_KEY.search(file.read(1 << 16)) is not None
 
 
-def _file_per_image_layout(
-    folder: Path, subfolders: dict[str, Path], kind: str, suffix: str
-) -> Layout | None:
+def _file_per_image_layout(folder: Path, subfolders: dict[str, Path], kind: str, suffix: str) -> Layout | None:
     def pair(images: Path, ending: str = "") -> list[ImageAndLabelFile]:
         """Empty unless some label file matches an image."""
         for labels in (subfolders.get(f"annotations{ending}"), subfolders.get(f"labels{ending}"), images):
@@ -163,9 +161,7 @@ def _file_per_image_layout(
             splits[split_name(name.removeprefix("jpegimages_"))] = pairs
     if images and everything:
         for name, place in _split_folders(images).items():
-            splits[name] = [
-                entry for entry in everything if entry.image.parts[: len(place.parts)] == place.parts
-            ]
+            splits[name] = [entry for entry in everything if entry.image.parts[: len(place.parts)] == place.parts]
         if "imagesets" in subfolders or not splits:
             splits |= _listed_splits(folder, subfolders.get("imagesets"), images, everything)
         splits = splits or {UNSPLIT: everything}
@@ -185,9 +181,7 @@ def _listed_splits(
     """Splits given as text files of image names: VOC's `ImageSets/Main/`, or YOLO's `train.txt`."""
     places = [folder, image_sets, image_sets / "Main"] if image_sets else [folder]
     label_files = {pair.label_file for pair in pairs}
-    lists = [
-        p for place in places for p in _files(place, ".txt") if _is_split(p.stem) and p not in label_files
-    ]
+    lists = [p for place in places for p in _files(place, ".txt") if _is_split(p.stem) and p not in label_files]
     by_name = {name_key(pair.image.relative_to(images).as_posix()): pair for pair in pairs} if lists else {}
 
     def find(name: str) -> ImageAndLabelFile:

@@ -46,17 +46,13 @@ def locate_images(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
 def pair_files(image_folder: Path, label_folder: Path, label_suffix: str) -> list[ImageAndLabelFile]:
     """Pair images and label files by name. A label file with no image is paired with a missing one."""
     images = _by_key(list_files(image_folder, IMAGE_SUFFIXES))
-    label_files = {
-        n[: -len(label_suffix)]: label_folder / n for n in list_files(label_folder, (label_suffix,))
-    }
+    label_files = {n[: -len(label_suffix)]: label_folder / n for n in list_files(label_folder, (label_suffix,))}
     labels = _by_key(label_files)
     pairs = []
     for key in sorted(images.keys() | labels.keys()):
         names, stems = images.get(key, []), labels.get(key, [])
         if stems and len(names) > 1:
-            raise InputError(
-                f"{label_files[stems[0]]} could belong to {' or '.join(names)}. Keep one of them"
-            )
+            raise InputError(f"{label_files[stems[0]]} could belong to {' or '.join(names)}. Keep one of them")
         label_file = label_files[stems[0]] if stems else None
         if not names and not _is_companion_file(posixpath.basename(key)):
             names = [f"{stems[0]}.jpg"]

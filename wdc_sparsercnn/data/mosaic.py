@@ -15,12 +15,12 @@ from wdc_sparsercnn.data.clutter import Clutter
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.data.resample import resample
 
-_SMALLEST_TILE = 48
-_CONTEXT = (24, 96)  # pixels around a ship, both sides together
+_SMALLEST_TILE = 40
+_CONTEXT = (16, 80)  # pixels around a ship, both sides together
 _MAX_STRETCH = 1.15
 _VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
 _TRIES = 6
-_CLUTTER_SIZE = 48
+_CLUTTER_SIZE = 40
 _PLAIN_SEA_WEIGHT = 25.0  # against the root of an image's clutter, which is about 150 for a harbour
 
 
@@ -78,9 +78,7 @@ class Mosaic:
             jitter,
         )
         # The root keeps a crowded harbour from filling every canvas. Long ships count more, since they often do not fit.
-        lengths = [
-            (record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records
-        ]
+        lengths = [(record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records]
         self.cumulative_weight = np.cumsum(np.sqrt(lengths))
         self._clutter_of: dict[int, Clutter] = {}
 
@@ -134,9 +132,7 @@ class Mosaic:
         return self._clutter_of[index]
 
     def _prefer_cluttered(self, candidates: np.ndarray, floor: float, rng: np.random.Generator) -> int:
-        cumulative = np.cumsum(
-            [math.sqrt(self._clutter(index).amount) + floor for index in candidates.tolist()]
-        )
+        cumulative = np.cumsum([math.sqrt(self._clutter(index).amount) + floor for index in candidates.tolist()])
         return int(candidates[cumulative.searchsorted(rng.random() * cumulative[-1])])
 
     def _draw_ship(self, room: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray] | None:
@@ -161,9 +157,7 @@ class Mosaic:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The corner and extent of a window in the image that holds the box `subject`, and cuts few ships."""
         image = np.array([record.width, record.height])
-        extent = extent * min(
-            1, (image / extent).min() * 0.999
-        )  # a small image is magnified to fill the tile
+        extent = extent * min(1, (image / extent).min() * 0.999)  # a small image is magnified to fill the tile
         low, high = np.zeros(2), image - extent
         if subject is not None:
             low, high = (subject[2:] - extent).clip(low, high), subject[:2].clip(low, high)

@@ -23,18 +23,15 @@ def resample(
     if window is None and image.shape[:2] == (height, width):
         return image
     planes = (Image.fromarray(image[..., channel]) for channel in range(image.shape[2]))
-    return np.stack(
-        [plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1
-    )
+    return np.stack([plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1)
 
 
-def resize_short_side(image: np.ndarray, min_size: int, max_size: int) -> np.ndarray:
+def resize_short_side(image: np.ndarray, min_size: int, max_size: int, scale: float = 1.0) -> np.ndarray:
     """Detectron2's rule: the short side becomes `min_size`, unless the long one would pass `max_size`.
 
-    A `min_size` of 0 keeps the image's own scale.
+    With a `min_size` of 0 the image is magnified by `scale`, whatever its size.
     """
-    if min_size == 0:
-        return image
     height, width = image.shape[:2]
-    scale = min(min_size / min(height, width), max_size / max(height, width))
+    if min_size:
+        scale = min(min_size / min(height, width), max_size / max(height, width))
     return resample(image, max(1, int(width * scale + 0.5)), max(1, int(height * scale + 0.5)))

@@ -18,9 +18,7 @@ _PLACEMENT_TRIES = 20
 _SHIP_ID = 1
 
 
-def write_synthetic_dataset(
-    folder: Path, *, train: int = 200, test: int = 40, size: int = 256, seed: int = 0
-) -> None:
+def write_synthetic_dataset(folder: Path, *, train: int = 200, test: int = 40, size: int = 256, seed: int = 0) -> None:
     """Write a COCO folder that loads as `FOLDER:train` and `FOLDER:test`."""
     if not _SIZE_RANGE[0] <= size <= _SIZE_RANGE[1]:
         raise InputError(f"the size of synthetic images must be from {_SIZE_RANGE[0]} to {_SIZE_RANGE[1]}")

@@ -24,9 +24,7 @@ _CLASS_FILE_ENDINGS = (".yaml", ".yml", ".names", "classes.txt")
 _FRACTION_RANGE = (-0.5, 1.5)  # a box may overhang the image, but values further out are pixels
 
 
-def read_yolo(
-    pairs: list[ImageAndLabelFile], names: list[str] | None, faults: Faults = None
-) -> LabelledImages:
+def read_yolo(pairs: list[ImageAndLabelFile], names: list[str] | None, faults: Faults = None) -> LabelledImages:
     """With no `names`, class 0 is `ship` and the others are `class_1` and so on."""
     records = []
     for (image, label_file), image_id in zip(pairs, ids_from_names([p.image for p in pairs]), strict=True):
@@ -75,9 +73,7 @@ def _names_in_yaml(path: Path) -> list[str] | None:
 
 def _box(fields: list[str], size: tuple[int, int], class_count: int) -> Box:
     if len(fields) < 5 or len(fields) % 2 == 0:
-        raise ValueError(
-            f"{' '.join(fields)!r:.80} is not `class x y width height` or `class x1 y1 x2 y2 ...`"
-        )
+        raise ValueError(f"{' '.join(fields)!r:.80} is not `class x y width height` or `class x1 y1 x2 y2 ...`")
     label = as_integer(fields[0], "the class")
     if not 0 <= label < class_count:
         raise ValueError(f"class {label} is not declared: classes run from 0 to {class_count - 1}")

@@ -26,9 +26,7 @@ def freeze(resnet: ResNet, cfg: CfgNode) -> None:
     """Apply `MODEL.BACKBONE.FREEZE_AT` and FrozenBN, neither of which may fix a new WDC in place."""
     frozen = nn.ModuleList([resnet.stem, *resnet.stages.values()][: cfg.MODEL.BACKBONE.FREEZE_AT])
     if any(isinstance(layer, WaveletDeformableConv) for layer in frozen.modules()):
-        raise InputError(
-            "MODEL.BACKBONE.FREEZE_AT would freeze a WDC layer. Lower it, or change MODEL.WDC.STAGES."
-        )
+        raise InputError("MODEL.BACKBONE.FREEZE_AT would freeze a WDC layer. Lower it, or change MODEL.WDC.STAGES.")
     frozen.requires_grad_(False)
     for layer in (resnet if cfg.MODEL.RESNETS.NORM == "FrozenBN" else frozen).modules():
         if isinstance(layer, ConvNorm):
@@ -43,9 +41,7 @@ class _ResNetBackbone(Backbone):
         self._out_feature_channels, self._out_feature_strides = resnet.out_channels, resnet.out_strides
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return dict(
-            zip(self._out_features, self.resnet(images.contiguous(memory_format=channels_last)), strict=True)
-        )
+        return dict(zip(self._out_features, self.resnet(images.contiguous(memory_format=channels_last)), strict=True))
 
 
 class _PyramidBackbone(Backbone):

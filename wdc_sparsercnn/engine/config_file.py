@@ -123,6 +123,4 @@ def _check(cfg: CfgNode) -> None:
         if values[key] < least:
             raise InputError(f"{key} must be at least {least}, not {values[key]}")
     if len(model_spec(cfg).pixel_mean) != len(cfg.INPUT.FORMAT):
-        raise InputError(
-            f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}"
-        )
+        raise InputError(f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}")

@@ -63,12 +63,7 @@ def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[di
     shares: list[Any] = [by_image] * world
     if world > 1:
         dist.all_gather_object(shares, by_image)
-    return [
-        result
-        for images in itertools.zip_longest(*shares, fillvalue=[])
-        for image in images
-        for result in image
-    ]
+    return [result for images in itertools.zip_longest(*shares, fillvalue=[]) for image in images for result in image]
 
 
 def evaluate_model(

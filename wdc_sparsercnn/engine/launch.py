@@ -30,18 +30,14 @@ def launch(
         local_rank, rank, world = (int(os.environ[name]) for name in ("LOCAL_RANK", "RANK", "WORLD_SIZE"))
         return _join_and_run(main, cuda, "env://", local_rank, rank, world)
     if processes < 1 or not 0 <= machine_rank < machines:
-        raise InputError(
-            "--num-gpus and --num-machines must be at least 1, and --machine-rank below --num-machines"
-        )
+        raise InputError("--num-gpus and --num-machines must be at least 1, and --machine-rank below --num-machines")
     if processes * machines == 1:
         return main()
     if cuda and processes > torch.cuda.device_count():
         raise InputError(f"--num-gpus is {processes}, but PyTorch sees {torch.cuda.device_count()} GPUs")
     if url == "auto":
         if machines > 1:
-            raise InputError(
-                "several machines need the first one's address, as in --dist-url tcp://HOST:29500"
-            )
+            raise InputError("several machines need the first one's address, as in --dist-url tcp://HOST:29500")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             url = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
@@ -68,14 +64,10 @@ def _child(
     local_rank: int, main: Callable[[], int], cuda: bool, url: str, first_rank: int, world: int, threads: int
 ) -> None:
     torch.set_num_threads(threads)
-    sys.exit(
-        report_errors(lambda: _join_and_run(main, cuda, url, local_rank, first_rank + local_rank, world))
-    )
+    sys.exit(report_errors(lambda: _join_and_run(main, cuda, url, local_rank, first_rank + local_rank, world)))
 
 
-def _join_and_run(
-    main: Callable[[], int], cuda: bool, url: str, local_rank: int, rank: int, world: int
-) -> int:
+def _join_and_run(main: Callable[[], int], cuda: bool, url: str, local_rank: int, rank: int, world: int) -> int:
     if cuda:
         torch.cuda.set_device(local_rank)
     # Gloo carries the counts and flags that live on the host, so they never wait for a GPU.

@@ -64,9 +64,7 @@ def training_records(cfg: CfgNode, records: Sequence[ImageRecord]) -> list[Image
 def train_batches(cfg: CfgNode, records: Sequence[ImageRecord], start: int) -> Generator[Batch, None, None]:
     """This process's share of each step's batch, from step `start` to the last. Close it to end the workers."""
     groups = [cfg.DATALOADER.ASPECT_RATIO_GROUPING and record.width > record.height for record in records]
-    batches = itertools.islice(
-        _global_batches(groups, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED), start, cfg.SOLVER.MAX_ITER
-    )
+    batches = itertools.islice(_global_batches(groups, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED), start, cfg.SOLVER.MAX_ITER)
     yield from DataLoader(
         _Samples(TrainMapper(cfg, records)),
         batch_sampler=(batch[comm.get_rank() :: comm.get_world_size()] for batch in batches),  # type: ignore[arg-type]

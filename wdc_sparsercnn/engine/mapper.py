@@ -27,7 +27,7 @@ def _tensor(image: np.ndarray) -> torch.Tensor:
 
 def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
     image = with_channels(read_image(record.path), len(cfg.MODEL.PIXEL_MEAN))
-    image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
+    image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE_TEST)
     return {
         "image": _tensor(image),
         "image_id": record.image_id,
@@ -102,13 +102,9 @@ class TrainMapper:
             np.random.seed(rng.integers(1 << 32))  # Detectron2 draws from NumPy's global generator
             window = transforms.RandomCrop(crop.TYPE, crop.SIZE).get_transform(sample.image)
             boxes, kept = _clip(window.apply_box(sample.boxes), window.w, window.h)
-            sample = Sample(
-                window.apply_image(sample.image), boxes[kept], sample.labels[kept], sample.sources
-            )
+            sample = Sample(window.apply_image(sample.image), boxes[kept], sample.labels[kept], sample.sources)
         sizes = settings.MIN_SIZE_TRAIN
-        size = rng.choice(
-            sizes if settings.MIN_SIZE_TRAIN_SAMPLING == "choice" else range(sizes[0], sizes[-1] + 1)
-        )
+        size = rng.choice(sizes if settings.MIN_SIZE_TRAIN_SAMPLING == "choice" else range(sizes[0], sizes[-1] + 1))
         sample = _resized(sample, int(size), settings.MAX_SIZE_TRAIN)
         if settings.RANDOM_FLIP != "none" and rng.random() < 0.5:
             sample = mirrored(sample) if settings.RANDOM_FLIP == "horizontal" else flipped(sample)

@@ -63,6 +63,4 @@ def find_resnet(model: nn.Module) -> ResNet:
 def _as_output(sample: dict[str, Any], boxes: Tensor, scores: Tensor, labels: Tensor) -> dict[str, Instances]:
     height, width = sample["image"].shape[1:]
     instances = Instances((height, width), pred_boxes=Boxes(boxes), scores=scores, pred_classes=labels)
-    return {
-        "instances": detector_postprocess(instances, sample.get("height", height), sample.get("width", width))
-    }
+    return {"instances": detector_postprocess(instances, sample.get("height", height), sample.get("width", width))}

@@ -109,14 +109,10 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     data = _load_data(cfg, training=True)
     checkpoint = _read_checkpoint(cfg, data, last) if last else None
     if last == folder.final_checkpoint and folder.model.exists():
-        logger.info(
-            f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}"
-        )
+        logger.info(f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}")
         return 0
     if cfg.SEED < 0:
-        cfg.SEED = int(
-            sum_over_processes(torch.tensor(random.randrange(1 << 24)))
-        )  # one seed for all processes
+        cfg.SEED = int(sum_over_processes(torch.tensor(random.randrange(1 << 24))))  # one seed for all processes
     cfg.freeze()
 
     torch.manual_seed(cfg.SEED)
@@ -132,9 +128,7 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     comm.synchronize()  # every process has looked at the folder before it changes
     if comm.is_main_process():
         write_text(folder.config, cfg.dump())
-    logger.info(
-        f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}"
-    )
+    logger.info(f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}")
     return trainer.train()
 
 

@@ -43,7 +43,5 @@ class RunData:
         """Changes when the training labels do, but not when their folder moves."""
         digest = hashlib.sha256()
         for record in self.train:
-            digest.update(
-                repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode()
-            )
+            digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
         return digest.hexdigest()

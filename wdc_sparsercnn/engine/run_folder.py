@@ -43,9 +43,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
     if not isinstance(contents, dict):
         raise InputError(f"{path} holds a {type(contents).__name__}, not named tensors")
     if contents.get("format_version", 0) > CHECKPOINT_VERSION:
-        raise InputError(
-            f"{path} has format version {contents['format_version']}: it needs a newer wdc-sparsercnn"
-        )
+        raise InputError(f"{path} has format version {contents['format_version']}: it needs a newer wdc-sparsercnn")
     return contents
 
 
@@ -75,11 +73,7 @@ class RunFolder:
         return sorted(self.path.glob("model_" + "[0-9]" * 7 + ".pth"))
 
     def last_checkpoint(self) -> Path | None:
-        return (
-            self.final_checkpoint
-            if self.final_checkpoint.exists()
-            else next(reversed(self._numbered()), None)
-        )
+        return self.final_checkpoint if self.final_checkpoint.exists() else next(reversed(self._numbered()), None)
 
     def holds_run(self) -> bool:
         files = self.config, self.metrics, self.model, self.best_model
@@ -92,9 +86,7 @@ class RunFolder:
                 torch.save({"format_version": CHECKPOINT_VERSION, **state}, file)
         except (OSError, RuntimeError) as error:  # PyTorch reports a full disk as a RuntimeError
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
-            raise OSError(
-                f"{path} could not be written: {cause}. {self.describe_last_checkpoint()}"
-            ) from None
+            raise OSError(f"{path} could not be written: {cause}. {self.describe_last_checkpoint()}") from None
         write_text(self.path / "last_checkpoint", path.name)  # for Detectron2's tools; we go by the files
         for old in self._numbered()[::-1][kept - final :]:
             old.unlink()

@@ -40,9 +40,7 @@ def _build_optimizers(solver: CfgNode, model: nn.Module) -> list[torch.optim.Opt
             if name == "bias" and solver.WEIGHT_DECAY_BIAS is not None:
                 decay = solver.WEIGHT_DECAY_BIAS
             hidden = isinstance(module, nn.Linear | nn.Conv2d) and name == "weight" and not taps
-            muon = (
-                solver.OPTIMIZER == "MUON" and hidden and min(parameter.shape[:2]) >= _NARROWEST_MUON_MATRIX
-            )
+            muon = solver.OPTIMIZER == "MUON" and hidden and min(parameter.shape[:2]) >= _NARROWEST_MUON_MATRIX
             if parameter.requires_grad:
                 grouped[muon, lr, decay].append(parameter)
     plain, matrices = (
@@ -68,9 +66,7 @@ class Solver:
         self.scaler = torch.amp.GradScaler(self.parameters[0].device.type, enabled=dtype == torch.float16)
         self.live = model.state_dict()  # shares the model's memory
         averaged = self.live if cfg.SOLVER.EMA_DECAY else {}
-        self.average = {
-            name: tensor.clone() for name, tensor in averaged.items() if tensor.is_floating_point()
-        }
+        self.average = {name: tensor.clone() for name, tensor in averaged.items() if tensor.is_floating_point()}
 
     def backward(self, loss: Tensor) -> None:
         self.scaler.scale(loss).backward()
@@ -89,9 +85,7 @@ class Solver:
         self.scaler.update()
         if self.average:
             decay = min(self.settings.EMA_DECAY, (1 + step) / (10 + step))  # forgets the random start quickly
-            torch._foreach_lerp_(
-                list(self.average.values()), [self.live[name] for name in self.average], 1 - decay
-            )
+            torch._foreach_lerp_(list(self.average.values()), [self.live[name] for name in self.average], 1 - decay)
 
     def weights_for_inference(self) -> dict[str, Tensor]:
         return {**self.live, **self.average}

@@ -19,9 +19,7 @@ _LEVELS = (2, 3, 4, 5)
 class StockPooler(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.pooler = ROIPooler(
-            spec.roi_size, [0.5**level for level in _LEVELS], spec.roi_samples, "ROIAlignV2"
-        )
+        self.pooler = ROIPooler(spec.roi_size, [0.5**level for level in _LEVELS], spec.roi_samples, "ROIAlignV2")
 
     def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
         pooled = self.pooler(list(features), [Boxes(own) for own in boxes.detach()])

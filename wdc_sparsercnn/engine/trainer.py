@@ -50,9 +50,7 @@ class _Unread(NamedTuple):
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
     caught: list[int] = []
-    previous = {
-        x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)
-    }
+    previous = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield caught
     finally:
@@ -61,9 +59,7 @@ def _caught_signals() -> Iterator[list[int]]:
 
 
 class Trainer:
-    def __init__(
-        self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None
-    ) -> None:
+    def __init__(self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None) -> None:
         self.cfg, self.model, self.data = cfg, model.train(), data
         self.folder = RunFolder(cfg.OUTPUT_DIR)
         self.stepper = Stepper(cfg, model)
@@ -99,9 +95,7 @@ class Trainer:
             for step, batch in enumerate(batches, self.start):
                 loaded = time.perf_counter()
                 self.storage.iter = step
-                torch.manual_seed(
-                    cfg.SEED + step * comm.get_world_size() + comm.get_rank()
-                )  # replays on resume
+                torch.manual_seed(cfg.SEED + step * comm.get_world_size() + comm.get_rank())  # replays on resume
                 losses = self.stepper(batch, step)
                 sources = [path for sample in batch for path in sample["sources"]]
                 ended = time.perf_counter()
@@ -133,9 +127,7 @@ class Trainer:
                 where = "in another process" if own_values.isfinite().all() else f"on the images {images}"
                 raise self._diverged(f"at step {unread.step}, {where}")
             self.storage.iter = unread.step
-            self.storage.put_scalars(
-                total_loss=values.sum().item(), **dict(zip(names, values.tolist(), strict=True))
-            )
+            self.storage.put_scalars(total_loss=values.sum().item(), **dict(zip(names, values.tolist(), strict=True)))
             self.storage.put_scalars(time=unread.seconds, data_time=unread.data_seconds)
         lr = self.cfg.SOLVER.BASE_LR * lr_factor(self.cfg.SOLVER, self.storage.iter)
         self.storage.put_scalar("lr", lr, smoothing_hint=False)
@@ -169,9 +161,7 @@ class Trainer:
                 "data_fingerprint": self.data.fingerprint(),
             }
             solver = self.cfg.SOLVER
-            path = self.folder.save_checkpoint(
-                state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT
-            )
+            path = self.folder.save_checkpoint(state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT)
             logger.info(f"Saved {path}")
         comm.synchronize()
 
@@ -185,9 +175,7 @@ class Trainer:
         return model
 
     def _score(self, model: nn.Module, names: list[str], folder: Path | None = None) -> dict[str, Metrics]:
-        scores = {
-            name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names
-        }
+        scores = {name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names}
         for name, metrics in scores.items():
             prefix = "bbox" if len(self.data.held_out) == 1 else f"{name}/bbox"
             known = {f"{prefix}/{key}": value for key, value in metrics.items() if value is not None}
@@ -210,9 +198,7 @@ class Trainer:
 
     def _export(self, model: nn.Module, validation: Metrics | None, path: Path) -> None:
         if comm.is_main_process() and isinstance(model, WDCSparseRCNN):
-            threshold = (validation or {}).get(
-                "score_threshold"
-            ) or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+            threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
             to_model_file(self.cfg, model.state_dict(), self.data.class_names, threshold).save(path)
             logger.info(f"Wrote {path}")
 

@@ -20,12 +20,10 @@ from wdc_sparsercnn.modeling.imagenet import load_imagenet
 logger = logging.getLogger(__name__)
 _PREFIX = "detector."
 # The same weights serve any value of these. A wrong number of learned proposals shows in the shapes.
-_FREE_FIELDS = {"num_classes", "min_size", "max_size", "num_proposals", "train_proposals"}
+_FREE_FIELDS = {"num_classes", "min_size", "max_size", "scale", "num_proposals", "train_proposals"}
 
 
-def to_model_file(
-    cfg: CfgNode, weights: Mapping[str, Tensor], class_names: list[str], threshold: float
-) -> ModelFile:
+def to_model_file(cfg: CfgNode, weights: Mapping[str, Tensor], class_names: list[str], threshold: float) -> ModelFile:
     bare = {name.removeprefix(_PREFIX): tensor for name, tensor in weights.items()}
     return ModelFile(model_spec(cfg), class_names, threshold, bare)
 
@@ -95,12 +93,8 @@ def load_trained_weights(
     expected = model.state_dict()
     if trained_names is not None and not same_classes(trained_names, class_names):
         if not (fine_tune and isinstance(model, WDCSparseRCNN)):
-            raise InputError(
-                f"{path} was trained on the classes {trained_names}, but the data has {list(class_names)}"
-            )
-        logger.info(
-            f"The classes change from {trained_names} to {list(class_names)}: the classifiers start anew"
-        )
+            raise InputError(f"{path} was trained on the classes {trained_names}, but the data has {list(class_names)}")
+        logger.info(f"The classes change from {trained_names} to {list(class_names)}: the classifiers start anew")
         weights |= {name: tensor for name, tensor in expected.items() if ".classifier." in name}
     check_weights(expected, weights, path)
     model.load_state_dict(weights)

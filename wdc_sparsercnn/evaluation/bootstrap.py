@@ -15,9 +15,7 @@ def bootstrap_intervals(matching: Matching, resamples: int, seed: int = 0) -> Me
     """
     score = weighted_scorer(matching)
     random, images = np.random.default_rng(seed), matching.image_count
-    samples = [
-        score(np.bincount(random.integers(images, size=images), minlength=images)) for _ in range(resamples)
-    ]
+    samples = [score(np.bincount(random.integers(images, size=images), minlength=images)) for _ in range(resamples)]
     intervals: Metrics = {}
     for name in samples[0]:
         values = [value for sample in samples if (value := sample[name]) is not None]

@@ -69,9 +69,7 @@ def _best_operating_point(matching: Matching, cap: int) -> Metrics:
     counted = np.sort(np.concatenate([c.scores[~c.ignored[IOU_50]] for c in classes]))
     hit_scores = np.sort(np.concatenate([c.scores[c.hits[IOU_50]] for c in classes]))
     if not hit_scores.size:
-        return dict.fromkeys(("precision", "recall", "F1"), 0.0 if ships else None) | {
-            "score_threshold": None
-        }
+        return dict.fromkeys(("precision", "recall", "F1"), 0.0 if ships else None) | {"score_threshold": None}
     # F1 rises only at a hit. Counting by value keeps or drops tied detections together, as a threshold does.
     thresholds = hit_scores[::-1]
     found = len(hit_scores) - np.searchsorted(hit_scores, thresholds)

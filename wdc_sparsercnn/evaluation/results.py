@@ -48,9 +48,7 @@ def index_results(
     return detections
 
 
-def _detection(
-    entry: Any, number: int, images: Mapping[str, int], classes: Mapping[str, int]
-) -> dict[str, Any]:
+def _detection(entry: Any, number: int, images: Mapping[str, int], classes: Mapping[str, int]) -> dict[str, Any]:
     if not isinstance(entry, dict):
         raise InputError(f"expected an object like {_EXAMPLE}, found {reprlib.repr(entry)}")
     try:
@@ -67,9 +65,7 @@ def _detection(
     if width < 0 or height < 0:
         raise InputError(f"bbox {box} has a negative size. It must be [x, y, width, height]")
     if not _is_number(score):
-        raise InputError(
-            f"score must be a finite number within ±{MAX_MAGNITUDE:g}, not {reprlib.repr(score)}"
-        )
+        raise InputError(f"score must be a finite number within ±{MAX_MAGNITUDE:g}, not {reprlib.repr(score)}")
     return {
         "id": number,
         "image_id": _index_of("image_id", image_id, images),

@@ -19,14 +19,11 @@ def format_metrics(metrics: Mapping[str, float | None]) -> str:
     rows = [["", *_COLUMNS]]
     for suffix, label in _ROW_LABELS.items():
         if "AP" + suffix in metrics:
-            cells = [
-                _cell(name, metrics[name + suffix]) if name + suffix in metrics else "" for name in _COLUMNS
-            ]
+            cells = [_cell(name, metrics[name + suffix]) if name + suffix in metrics else "" for name in _COLUMNS]
             rows.append([label, *cells])
     label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip()
-        for label, *cells in rows
+        "  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import overload
 
@@ -38,9 +38,7 @@ class Detections:
 class Detector:
     """A trained model, ready to use: `Detector.load()("harbour.png").boxes`."""
 
-    def __init__(
-        self, file: ModelFile, device: torch.device, dtype: torch.dtype, source: object = "the model"
-    ) -> None:
+    def __init__(self, file: ModelFile, device: torch.device, dtype: torch.dtype, source: object = "the model") -> None:
         self.spec, self.class_names, self.score_threshold = file.spec, file.class_names, file.score_threshold
         self.device, self.dtype = device, dtype
         if device.type == "cpu":
@@ -56,14 +54,21 @@ class Detector:
         cls,
         path: str | os.PathLike | None = None,
         device: str | torch.device | None = None,
+        *,
         precision: str = "auto",
+        scale: float | None = None,
     ) -> "Detector":
         """Load a model file, by default the shipped one, onto a GPU if there is one.
 
-        `precision` is "fp32", "bf16", "fp16", or "auto" for the lowest that the hardware computes natively.
+        Args:
+            precision: "fp32", "bf16", "fp16", or "auto" for the lowest that the hardware computes natively.
+            scale: magnify images by this, in place of the model's own resizing.
         """
-        file, chosen = SHIPPED_MODEL if path is None else Path(path).expanduser(), choose_device(device)
-        return cls(ModelFile.load(file), chosen, choose_precision(chosen, precision), file)
+        source, chosen = SHIPPED_MODEL if path is None else Path(path).expanduser(), choose_device(device)
+        file = ModelFile.load(source)
+        if scale is not None:
+            file = replace(file, spec=replace(file.spec, min_size=0, scale=scale))
+        return cls(file, chosen, choose_precision(chosen, precision), source)
 
     @overload
     def __call__(self, image: Source, score_threshold: float | None = None) -> Detections: ...  # type: ignore[overload-overlap]
@@ -86,12 +91,12 @@ class Detector:
         """Like calling the detector, for pixels that are already on the 0-255 scale of `read_image`."""
         threshold = self.score_threshold if score_threshold is None else check_threshold(score_threshold)
         height, width = pixels.shape[:2]
-        if height * width > MAX_PIXELS:
-            raise InputError(
-                f"{source}: {width} x {height} is over the limit of {MAX_PIXELS:,} pixels. Cut it into tiles."
-            )
+        magnification = 1 if self.spec.min_size else max(self.spec.scale, 1) ** 2
+        if height * width * magnification > MAX_PIXELS:
+            limit = f"{MAX_PIXELS / magnification:,.0f} pixels"
+            raise InputError(f"{source}: {width} x {height} is over the limit of {limit}. Cut it into tiles.")
         resized = resize_short_side(
-            with_channels(pixels, len(self.spec.pixel_mean)), self.spec.min_size, self.spec.max_size
+            with_channels(pixels, len(self.spec.pixel_mean)), self.spec.min_size, self.spec.max_size, self.spec.scale
         )
         boxes, scores, labels = self._run(torch.tensor(resized).permute(2, 0, 1), source)
         scale = np.float32([width / resized.shape[1], height / resized.shape[0]] * 2)

@@ -26,11 +26,7 @@ def _list_inputs(inputs: Sequence[Path], errors: list[dict[str, str]]) -> list[P
     """Each file once, in order. Pictures that an earlier run drew inside an input folder are not input."""
     files: dict[Path, Path] = {}
     for source in inputs:
-        found = (
-            [file for file in find_images(source) if not _is_our_picture(file)]
-            if source.is_dir()
-            else [source]
-        )
+        found = [file for file in find_images(source) if not _is_our_picture(file)] if source.is_dir() else [source]
         if not found:
             _report(errors, source, f"{source}: the folder holds no image ({' '.join(IMAGE_SUFFIXES)})")
         for file in found:
@@ -78,9 +74,7 @@ def detect_files(
     files = _list_inputs(inputs, results["errors"])
     for file in files:
         if pictures and file.resolve().parent == (output / PICTURES_NAME).resolve():
-            raise InputError(
-                f"{file} lies where the pictures go, and could be overwritten. Choose another --output."
-            )
+            raise InputError(f"{file} lies where the pictures go, and could be overwritten. Choose another --output.")
     output.mkdir(parents=True, exist_ok=True)
     try:
         for file, picture in zip(tqdm(files, unit="image"), _picture_names(files), strict=True):

@@ -50,18 +50,14 @@ class ModelFile:
             if header["format_version"] > FORMAT_VERSION:
                 raise ValueError(f"format version {header['format_version']} needs a newer wdc-sparsercnn")
             spec = ModelSpec.from_dict(header["spec"])
-            model = cls(
-                spec, list(map(str, header["class_names"])), float(header["score_threshold"]), weights
-            )
+            model = cls(spec, list(map(str, header["class_names"])), float(header["score_threshold"]), weights)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
             cause = f"it lacks the entry {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"{path} cannot be read as a model file, such as the model.safetensors that training writes: {cause}"
             ) from None
         if len(model.class_names) != spec.num_classes:
-            raise InputError(
-                f"{path} names {len(model.class_names)} classes for a model of {spec.num_classes}"
-            )
+            raise InputError(f"{path} names {len(model.class_names)} classes for a model of {spec.num_classes}")
         return model
 
 
@@ -72,9 +68,7 @@ def check_weights(expected: Mapping[str, Tensor], weights: Mapping[str, Tensor],
         if name not in expected:
             faults.append(f"{name} is not in the model")
         elif tensor.shape != expected[name].shape:
-            faults.append(
-                f"{name} is {tuple(tensor.shape)} where the model has {tuple(expected[name].shape)}"
-            )
+            faults.append(f"{name} is {tuple(tensor.shape)} where the model has {tuple(expected[name].shape)}")
         elif not torch.isfinite(tensor).all():
             faults.append(f"{name} is not finite")
     if faults:

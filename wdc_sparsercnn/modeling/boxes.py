@@ -51,9 +51,7 @@ def self_iou(boxes: Tensor) -> Tensor:
 def apply_deltas(boxes: Tensor, deltas: Tensor, weights: Sequence[float]) -> Tensor:
     """R-CNN's box update: shift by a share of the size, and scale by an exponential."""
     centre, size = centre_and_size(boxes)
-    scaled = torch.stack(
-        [delta / weight for delta, weight in zip(deltas.unbind(-1), weights, strict=True)], -1
-    )
+    scaled = torch.stack([delta / weight for delta, weight in zip(deltas.unbind(-1), weights, strict=True)], -1)
     shift, growth = scaled.chunk(2, -1)
     return from_centre(centre + shift * size, growth.clamp(max=_SCALE_CLAMP).exp() * size)
 

@@ -17,6 +17,7 @@ from wdc_sparsercnn.modeling.spec import ModelSpec
 from wdc_sparsercnn.modeling.wdc import DeformableConv, WaveletDeformableConv
 
 _PROPOSAL_STRIDE = 8
+_FIRST_SHRINK = -0.5  # takes a whole-image box down through every pyramid level, so that each gets a gradient
 
 
 def _channels_last(module: nn.Module) -> None:
@@ -76,7 +77,7 @@ def _build_interaction(spec: ModelSpec) -> nn.Module:
 
 
 def _build_stage(spec: ModelSpec) -> Stage:
-    return Stage(
+    stage = Stage(
         attention=SelfAttention(spec.width, spec.num_heads, spec.overlap_attention),
         interaction=_build_interaction(spec),
         readout=nn.Linear(spec.roi_size**2 * spec.fpn_channels, spec.width) if spec.roi_readout else None,
@@ -87,6 +88,9 @@ def _build_stage(spec: ModelSpec) -> Stage:
         num_classes=spec.num_classes,
         delta_weights=spec.delta_weights,
     )
+    if not spec.image_proposals:
+        stage.start_shrinking(_FIRST_SHRINK)
+    return stage
 
 
 def build_detector(spec: ModelSpec) -> SparseRCNN:

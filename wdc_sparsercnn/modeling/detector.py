@@ -43,12 +43,8 @@ class SparseRCNN(nn.Module):
     def collate(self, images: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Normalise images (C, H, W) on a 0-255 scale and pad them into one batch: the arguments of `forward`."""
         device = self.pixel_mean.device
-        height, width = (
-            -(-max(x.shape[axis] for x in images) // _PAD_MULTIPLE) * _PAD_MULTIPLE for axis in (1, 2)
-        )
-        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(
-            0, 3, 1, 2
-        )
+        height, width = (-(-max(x.shape[axis] for x in images) // _PAD_MULTIPLE) * _PAD_MULTIPLE for axis in (1, 2))
+        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(0, 3, 1, 2)
         for slot, image in zip(batch, images, strict=True):
             image = image.to(device, non_blocking=True)
             slot[:, : image.shape[1], : image.shape[2]] = (image - self.pixel_mean) / self.pixel_std

@@ -54,9 +54,7 @@ class Stage(nn.Module):
             nn.Linear(width, feedforward), nn.ReLU(inplace=True), nn.Linear(feedforward, width)
         )
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
-        self.class_tower = nn.Sequential(
-            *(linear_norm_relu(width, width, False) for _ in range(class_layers))
-        )
+        self.class_tower = nn.Sequential(*(linear_norm_relu(width, width, False) for _ in range(class_layers)))
         self.box_tower = nn.Sequential(*(linear_norm_relu(width, width, False) for _ in range(box_layers)))
         self.classifier = nn.Linear(width, num_classes)
         self.deltas = nn.Linear(width, 4)
@@ -65,9 +63,13 @@ class Stage(nn.Module):
                 nn.init.xavier_uniform_(layer.weight)
         nn.init.constant_(self.classifier.bias, CLASS_PRIOR_LOGIT)
 
-    def forward(
-        self, queries: Tensor, rois: Tensor, boxes: Tensor, sizes: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    @torch.no_grad()
+    def start_shrinking(self, log_factor: float) -> None:
+        """Have the untrained stage scale boxes by about `exp(log_factor)`, and not by a random common factor."""
+        self.deltas.weight -= self.deltas.weight.mean(1, keepdim=True)  # the tower's outputs are all positive
+        self.deltas.bias.copy_(torch.tensor([0, 0, *self.delta_weights[2:]]) * log_factor)
+
+    def forward(self, queries: Tensor, rois: Tensor, boxes: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the new queries (N, R, width), class logits (N, R, classes) and boxes (N, R, 4)."""
         queries = self.norms[0](queries + self.attention(queries, boxes))
         queries = queries + self.interaction(queries, rois, boxes, sizes)
@@ -76,8 +78,6 @@ class Stage(nn.Module):
         queries = self.norms[1](queries)
         queries = self.norms[2](queries + self.feedforward(queries))
         class_features, box_features = self.class_tower(queries), self.box_tower(queries)
-        with torch.autocast(
-            queries.device.type, enabled=False
-        ):  # half precision would quantise boxes and tie scores
+        with torch.autocast(queries.device.type, enabled=False):  # half precision would quantise boxes and tie scores
             logits, deltas = self.classifier(class_features.float()), self.deltas(box_features.float())
         return queries, logits, apply_deltas(boxes, deltas, self.delta_weights)

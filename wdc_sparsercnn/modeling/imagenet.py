@@ -24,9 +24,7 @@ def _layers(resnet: ResNet) -> Iterator[tuple[ConvNorm, str, str]]:
         for name, layer in stage.named_modules():
             if isinstance(layer, ConvNorm):
                 block, role = name.split(".")
-                conv, norm = (
-                    ("downsample.0", "downsample.1") if role == "shortcut" else (role, f"bn{role[-1]}")
-                )
+                conv, norm = ("downsample.0", "downsample.1") if role == "shortcut" else (role, f"bn{role[-1]}")
                 yield layer, f"layer{number}.{block}.{conv}", f"layer{number}.{block}.{norm}"
 
 

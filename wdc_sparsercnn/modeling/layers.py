@@ -30,6 +30,4 @@ def conv_norm(in_channels: int, channels: int, size: int, stride: int = 1, relu:
 
 
 def linear_norm_relu(in_features: int, features: int, bias: bool = True) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(in_features, features, bias), nn.LayerNorm(features), nn.ReLU(inplace=True)
-    )
+    return nn.Sequential(nn.Linear(in_features, features, bias), nn.LayerNorm(features), nn.ReLU(inplace=True))

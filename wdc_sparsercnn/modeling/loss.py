@@ -42,9 +42,7 @@ def _set_loss(predictions: Predictions, targets: Targets, scale: Tensor, spec: L
     with torch.no_grad():
         class_cost = (as_object - as_background).take_along_dim(targets.labels[None, :, None], -1)
         l1, giou = _box_losses(boxes.unsqueeze(3), targets.boxes.unsqueeze(1), scale.unsqueeze(1), spec)
-        stage, image, proposal, index = hungarian_match(
-            spec.class_weight * class_cost + l1 + giou, targets.counts
-        )
+        stage, image, proposal, index = hungarian_match(spec.class_weight * class_cost + l1 + giou, targets.counts)
 
     found, truth = boxes[stage, image, proposal], targets.boxes[image, index]
     matched = stage, image, proposal, targets.labels[image, index]

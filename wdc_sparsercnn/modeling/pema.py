@@ -57,9 +57,7 @@ class PositionEncodedAttention(nn.Module):
         """Queries (N, R, width), rois (N, R, bins, channels), boxes (N, R, 4), sizes (N, 2): (N, R, width)."""
         heads = (self.num_heads, -1)
         query = self.query(queries).unflatten(-1, heads)
-        probe = torch.einsum(
-            "nrhd,hdc->nrhc", query * query.shape[-1] ** -0.5, self.key.weight.unflatten(0, heads)
-        )
+        probe = torch.einsum("nrhd,hdc->nrhc", query * query.shape[-1] ** -0.5, self.key.weight.unflatten(0, heads))
         if self.bins is not None:
             rois = rois + self.bins.weight.to(rois.dtype)
         logits = probe @ rois.transpose(-1, -2)

@@ -32,9 +32,7 @@ class LearnedProposals(nn.Module):
         self.queries = nn.Parameter(torch.randn(count, width))
         self.boxes = nn.Parameter(torch.tensor([0.5, 0.5, 1.0, 1.0]).repeat(count, 1))  # centre and size
 
-    def forward(
-        self, features: Sequence[Tensor], sizes: Tensor, count: int | None
-    ) -> tuple[Tensor, Tensor, None]:
+    def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> tuple[Tensor, Tensor, None]:
         boxes = from_centre(*self.boxes.chunk(2, -1)) * corner_scale(sizes)
         return self.queries.expand(sizes.shape[0], -1, -1), boxes, None
 
@@ -42,9 +40,7 @@ class LearnedProposals(nn.Module):
 class ImageProposals(nn.Module):
     """The best distinct guesses of a small dense head on one pyramid level."""
 
-    def __init__(
-        self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int
-    ) -> None:
+    def __init__(self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int) -> None:
         super().__init__()
         self.count, self.train_count, self.level, self.stride = count, train_count, level, stride
         self.tower = conv_norm(channels, channels, 3)
@@ -59,19 +55,13 @@ class ImageProposals(nn.Module):
     ) -> tuple[Tensor, Tensor, DenseGuesses]:
         cells = self.tower(features[self.level]).permute(0, 2, 3, 1)
         rows, columns = (torch.arange(extent, device=cells.device) for extent in cells.shape[1:3])
-        centres = (
-            torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5
-        ) * self.stride
+        centres = (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5) * self.stride
         cells = cells.flatten(1, 2)
         with torch.autocast(cells.device.type, enabled=False):
             logits, shift, log_size = self.guess(cells.float()).split([1, 2, 2], -1)
         size = log_size.clamp(max=_MAX_LOG_SIZE).exp() * _TYPICAL_SIZE
-        dense = DenseGuesses(
-            logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride
-        )
-        chosen = self._choose(
-            dense, sizes, count or (self.train_count if self.training else self.count)
-        ).unsqueeze(-1)
+        dense = DenseGuesses(logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride)
+        chosen = self._choose(dense, sizes, count or (self.train_count if self.training else self.count)).unsqueeze(-1)
         return (
             self.query(cells.take_along_dim(chosen, 1)),
             dense.boxes.detach().take_along_dim(chosen, 1),

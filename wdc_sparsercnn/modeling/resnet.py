@@ -16,14 +16,10 @@ MakeConv = Callable[..., nn.Module]  # (channels, stride=) to a layer that stand
 class Block(nn.Module):
     """A basic block or a bottleneck. `make_conv` replaces its second convolution, a 3x3 in both."""
 
-    def __init__(
-        self, in_channels: int, width: int, stride: int, bottleneck: bool, make_conv: MakeConv | None
-    ) -> None:
+    def __init__(self, in_channels: int, width: int, stride: int, bottleneck: bool, make_conv: MakeConv | None) -> None:
         super().__init__()
         self.out_channels = 4 * width if bottleneck else width
-        self.conv1 = (
-            conv_norm(in_channels, width, 1) if bottleneck else conv_norm(in_channels, width, 3, stride)
-        )
+        self.conv1 = conv_norm(in_channels, width, 1) if bottleneck else conv_norm(in_channels, width, 3, stride)
         middle_stride = stride if bottleneck else 1
         if make_conv is None:
             self.conv2 = conv_norm(width, width, 3, middle_stride)

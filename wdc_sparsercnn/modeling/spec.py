@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.modeling.resnet import BLOCK_COUNTS, STAGES
 
 # Far above any real model, and low enough that a typing slip or a damaged file fails at once.
@@ -11,6 +12,7 @@ _RANGES = {
     "num_classes": (1, 10_000),
     "min_size": (0, 8192),
     "max_size": (1, 1_000_000),
+    "scale": (0.05, 8),
     "group_channels": (1, 256),
     "fpn_channels": (1, 2048),
     "num_proposals": (1, 3000),
@@ -28,7 +30,7 @@ _RANGES = {
 }
 
 
-class SpecError(ValueError):
+class SpecError(InputError):
     def __init__(self, field: str, rule: str) -> None:
         super().__init__(f"{field} {rule}")
         self.field, self.rule = field, rule
@@ -41,8 +43,9 @@ class ModelSpec:
     num_classes: int = 1
     pixel_mean: tuple[float, ...] = (123.675, 116.28, 103.53)  # one value for a grey model, three for RGB
     pixel_std: tuple[float, ...] = (58.395, 57.12, 57.375)
-    min_size: int = 800  # the short side at inference; 0 keeps the image's own scale
+    min_size: int = 800  # the short side at inference; 0 magnifies every image by `scale` instead
     max_size: int = 1333
+    scale: float = 1.0
 
     depth: int = 101
     out_features: tuple[str, ...] = ("res2", "res3", "res4", "res5")

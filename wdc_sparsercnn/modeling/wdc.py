@@ -64,9 +64,7 @@ class DeformableConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         value = _channels_last(x).unflatten(-1, (self.groups, -1))
         offset, weight = self.taps(x)
-        return self.projection(
-            _channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3))
-        )
+        return self.projection(_channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3)))
 
     @torch.no_grad()
     def fit_to_kernel(self, kernel: Tensor) -> None:
@@ -78,21 +76,15 @@ class DeformableConv(nn.Module):
         by_group = kernel.reshape(len(kernel), self.groups, -1, 9)
         taps = torch.linalg.eigh(torch.einsum("ogcs,ogct->gst", by_group, by_group)).eigenvectors[..., -1]
         self.taps.modulation.bias.copy_(taps.flatten())
-        self.projection.weight.copy_(
-            torch.einsum("ogct,gt->ogc", by_group, taps).reshape_as(self.projection.weight)
-        )
+        self.projection.weight.copy_(torch.einsum("ogct,gt->ogc", by_group, taps).reshape_as(self.projection.weight))
 
 
 class WaveletDeformableConv(nn.Module):
     """`y = Dconv(x)`, plus deformable convolutions of y's Haar bands. The wavelet branch starts at zero."""
 
-    def __init__(
-        self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False
-    ) -> None:
+    def __init__(self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False) -> None:
         super().__init__()
-        self.entry = DeformableConv(
-            channels, group_channels=group_channels, stride=stride, keep_kernel=keep_kernel
-        )
+        self.entry = DeformableConv(channels, group_channels=group_channels, stride=stride, keep_kernel=keep_kernel)
         self.low = DeformableConv(channels, group_channels=group_channels)
         self.high = DeformableConv(3 * channels, group_channels=group_channels)
         nn.init.zeros_(self.low.projection.weight)

@@ -21,9 +21,7 @@ def _expect(name: str, tensor: Tensor, shape: Sequence[int], like: Tensor) -> No
 
 def _expect_map(name: str, tensor: Tensor, dimensions: int) -> None:
     if tensor.ndim != dimensions or 0 in tensor.shape[1:]:
-        raise ValueError(
-            f"{name} must have {dimensions} dimensions and pixels, not the shape {tuple(tensor.shape)}"
-        )
+        raise ValueError(f"{name} must have {dimensions} dimensions and pixels, not the shape {tuple(tensor.shape)}")
 
 
 def deform_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride: int = 1) -> Tensor:
@@ -68,9 +66,7 @@ def roi_align(
         (N, R, size * size, C).
     """
     if not 1 <= len(features) <= 4 or min(stride, size, samples) < 1 or levels.ndim != 2:
-        raise ValueError(
-            "roi_align needs 1 to 4 maps, (N, R) levels, and a stride, size and samples of at least 1"
-        )
+        raise ValueError("roi_align needs 1 to 4 maps, (N, R) levels, and a stride, size and samples of at least 1")
     first = features[0]
     for feature in features:
         _expect_map("a feature map", feature, 4)

@@ -48,12 +48,8 @@ def deform_aggregate_backward(
         *levels.shape, size * size, features[0].shape[-1]
     )
 )
-def roi_align(
-    features: list[Tensor], boxes: Tensor, levels: Tensor, stride: int, size: int, samples: int
-) -> Tensor:
-    return kernels_for(boxes).roi_align_forward(
-        _dense(*features), *_dense(boxes, levels), stride, size, samples
-    )
+def roi_align(features: list[Tensor], boxes: Tensor, levels: Tensor, stride: int, size: int, samples: int) -> Tensor:
+    return kernels_for(boxes).roi_align_forward(_dense(*features), *_dense(boxes, levels), stride, size, samples)
 
 
 @_operator(
@@ -82,9 +78,7 @@ def haar_dwt(x: Tensor) -> tuple[Tensor, Tensor]:
     return kernels_for(x).haar_dwt(x.contiguous())
 
 
-@_operator(
-    lambda low, high, height, width, residual: low.new_empty(low.shape[0], height, width, low.shape[-1])
-)
+@_operator(lambda low, high, height, width, residual: low.new_empty(low.shape[0], height, width, low.shape[-1]))
 def haar_idwt(low: Tensor, high: Tensor, height: int, width: int, residual: Tensor | None) -> Tensor:
     residual = None if residual is None else residual.contiguous()
     return kernels_for(low).haar_idwt(*_dense(low, high), height, width, residual)

@@ -18,11 +18,7 @@ def _error(call: Callable[..., Tensor], *inputs: Tensor) -> float:
         return [output, *torch.autograd.grad(output.float().square().sum(), inputs)]
 
     pairs = zip(values_and_gradients(ops), values_and_gradients(reference), strict=True)
-    return (
-        torch.stack([((ours - true).abs().max() / true.abs().max()).float() for ours, true in pairs])
-        .max()
-        .item()
-    )
+    return torch.stack([((ours - true).abs().max() / true.abs().max()).float() for ours, true in pairs]).max().item()
 
 
 def kernel_errors(device: torch.device, dtype: torch.dtype) -> dict[str, float]:

@@ -15,9 +15,7 @@ _butterfly = inlined(haar_butterfly)
 
 
 @threaded
-def _transform(
-    task: int, tasks: int, x: Any, low: Any, high: Any, residual: Any, layout: Any, lanes: Any
-) -> None:
+def _transform(task: int, tasks: int, x: Any, low: Any, high: Any, residual: Any, layout: Any, lanes: Any) -> None:
     """Split `x` into the bands, or for the inverse fill `x` from them, adding `residual` unless it is empty."""
     batch, height, width, channels, block, inverse = layout
     half_height, half_width = (height + 1) // 2, (width + 1) // 2

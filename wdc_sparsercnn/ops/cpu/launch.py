@@ -19,7 +19,7 @@ if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
 _pool_lock = threading.Lock()
 
 inlined: Callable = numba.njit(forceinline=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
-_kernel: Callable  # bound in each copy of `_spread`
+_kernel: Any = None  # bound in each copy of `_spread`
 
 
 def _spread(tasks: int, args: tuple) -> None:

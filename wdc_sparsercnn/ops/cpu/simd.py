@@ -90,9 +90,7 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
         bits, sixteen = builder.bitcast(args[2], ir.VectorType(_INT32, count)), _constant(_INT32, count, 16)
         odd = builder.and_(builder.lshr(bits, sixteen), _constant(_INT32, count, 1))
         bits = builder.lshr(builder.add(bits, builder.add(odd, _constant(_INT32, count, 0x7FFF))), sixteen)
-        bits = builder.select(
-            builder.fcmp_ordered("ord", args[2], args[2]), bits, _constant(_INT32, count, 0x7FC0)
-        )
+        bits = builder.select(builder.fcmp_ordered("ord", args[2], args[2]), bits, _constant(_INT32, count, 0x7FC0))
         bits = builder.trunc(bits, ir.VectorType(_INT16, count))
         builder.store(bits, _pointer(context, builder, signature, args, _INT16, count), align=2)
 
@@ -145,9 +143,7 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
     vector = next(kind for kind in kinds if isinstance(kind, Vector))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c, d = (
-            _as_vector(context, builder, *pair, vector.count) for pair in zip(args, kinds, strict=True)
-        )
+        a, b, c, d = (_as_vector(context, builder, *pair, vector.count) for pair in zip(args, kinds, strict=True))
         return builder.select(builder.fcmp_ordered("<", a, b), c, d)
 
     return vector(*kinds), generate
@@ -170,9 +166,7 @@ def four_sums(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def add(first: Any, second: Any, left: range, right: range) -> Any:
-            return builder.fadd(
-                _shuffle(builder, first, second, left), _shuffle(builder, first, second, right)
-            )
+            return builder.fadd(_shuffle(builder, first, second, left), _shuffle(builder, first, second, right))
 
         def add_neighbours(first: Any, second: Any, span: int) -> Any:
             return add(first, second, range(0, span, 2), range(1, span, 2))

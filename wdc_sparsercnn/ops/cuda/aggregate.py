@@ -142,9 +142,7 @@ def aggregate_forward(value: Tensor, offset: Tensor, weight: Tensor, stride: int
     """See `wdc_sparsercnn.ops.deform_aggregate`. Offsets and weights are fp32."""
     out = value.new_empty(*offset.shape[:4], value.shape[4])
     sizes = (*value.shape[1:3], *offset.shape[1:3])
-    launch(
-        _aggregate_forward_kernel, out, value, offset, weight, *sizes, GROUPS=value.shape[3], STRIDE=stride
-    )
+    launch(_aggregate_forward_kernel, out, value, offset, weight, *sizes, GROUPS=value.shape[3], STRIDE=stride)
     return out
 
 

@@ -100,9 +100,7 @@ def _roi_align_kernel(
         tl.store(own_bins, pooled, mask=exists)
 
 
-def _launch_on_pyramid(
-    bins: Tensor, maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, **constants: int
-) -> None:
+def _launch_on_pyramid(bins: Tensor, maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, **constants: int) -> None:
     if not 1 <= len(maps) <= _MAX_LEVELS:
         raise ValueError(f"RoIAlign on CUDA takes 1 to {_MAX_LEVELS} feature maps, not {len(maps)}")
     # The kernel has a fixed number of slots; it never reads the spare ones.
@@ -116,9 +114,7 @@ def roi_align_forward(
 ) -> Tensor:
     """See `wdc_sparsercnn.ops.roi_align`. Boxes are fp32; a level outside the list becomes the nearest."""
     out = features[0].new_empty(*boxes.shape[:2], size * size, features[0].shape[3])
-    _launch_on_pyramid(
-        out, features, boxes, levels, STRIDE=stride, SIZE=size, SAMPLES=samples, BACKWARD=False
-    )
+    _launch_on_pyramid(out, features, boxes, levels, STRIDE=stride, SIZE=size, SAMPLES=samples, BACKWARD=False)
     return out
 
 

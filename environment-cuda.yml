@@ -1,0 +1,31 @@
+# The environment for a machine with an NVIDIA GPU. scripts/run.sh builds it on first use.
+# PyTorch's CUDA build brings Triton with it.
+name: wdc-sparsercnn
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - detectron2=0.6=cuda129*
+  - pytorch=2.12=cuda*
+  - c-compiler # Triton builds its small launcher with one
+  - matplotlib-base=3.11
+  - numba=0.68
+  - pillow=12.3
+  - rasterio=1.4
+  - safetensors=0.8
+  - scipy=1.17
+  - tensorboard=2.20
+  - timm=1.0.27
+  - tqdm=4.70
+  # Tests and checks
+  - mypy=1.20
+  - pycocotools=2.0.11
+  - pytest=9.1
+  - pywavelets=1.9
+  - ruff=0.16.9
+  - setuptools=81 # pytorch_wavelets imports pkg_resources, which 82 removed
+  - pip
+  - pip:
+      - faster-coco-eval==1.8.0
+      - pytorch-wavelets==1.3.0

@@ -1,0 +1,11 @@
+from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.engine import run
+
+
+def test_demo_trains_evaluates_and_draws_on_a_sample_called_synthetic(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(run, "load_imagenet_weights", lambda *_: None)  # no download in tests
+    assert main(["demo", "--output", str(tmp_path), "--steps", "2"]) == 0
+    printed = capsys.readouterr().out
+    assert "SYNTHETIC" in printed
+    assert "AP50" in printed
+    assert len(list((tmp_path / "pictures").glob("*.jpg"))) == 24
