@@ -16,6 +16,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from wdc_sparsercnn.benchmark.measure import Call, Row, median_seconds, peak_bytes
+from wdc_sparsercnn.benchmark.operators import FLOP_PER_OUTPUT
 from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
 from wdc_sparsercnn.engine import WDCSparseRCNN, load_config
 from wdc_sparsercnn.engine.loader import train_batches
@@ -54,7 +55,7 @@ def _bytes(model: nn.Module, optimizer_copies: int = 0) -> int:
 
 def _describe(model: SparseRCNN, inputs: tuple) -> str:
     """Parameters, and the arithmetic of matrix products, convolutions and aggregation."""
-    aggregation = {torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: 72 * out_shape.numel()}
+    aggregation = {torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: FLOP_PER_OUTPUT * out_shape.numel()}
     with FlopCounterMode(display=False, custom_mapping=aggregation) as counter, torch.no_grad():
         model(*inputs)
     return f"{sum(x.numel() for x in model.parameters()) / 1e6:.0f}M, {counter.get_total_flops() / 1e9:.0f} GFLOP"

@@ -16,7 +16,7 @@ from wdc_sparsercnn.modeling.pooler import Pooler
 from wdc_sparsercnn.modeling.wdc import DeformableConv
 from wdc_sparsercnn.ops import deform_aggregate
 
-_FLOP_PER_OUTPUT = 2 * 9 * 4  # a multiply and an add for each corner of each tap
+FLOP_PER_OUTPUT = 2 * 9 * 4  # a multiply and an add for each corner of each tap
 
 
 def grid_sample_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride: int) -> Tensor:
@@ -57,27 +57,37 @@ def aggregation(device: torch.device, size: int, rounds: int) -> Iterator[Row]:
         taps = 1, -(-side // stride), -(-side // stride), groups, 9
         shapes = (1, side, side, groups, channels), (*taps, 2), taps
         inputs = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
-        calls = [partial(function, *inputs, stride) for function in (grid_sample_aggregate, deform_aggregate)]
+        value, offset, weight = inputs
+        calls = [
+            partial(function, value, offset, weight, stride) for function in (grid_sample_aggregate, deform_aggregate)
+        ]
         with torch.no_grad():
             forwards.append(median_seconds(calls, device, rounds))
         trainings = [_with_backward(call, inputs) for call in calls]
         boths.append(median_seconds(trainings, device, rounds, warm_ups=1))
         memories.append([peak_bytes(call, device) for call in trainings])
-        rates.append(taps[1] * taps[2] * groups * channels * _FLOP_PER_OUTPUT / forwards[-1][1] / 1e9)
+        outputs = taps[1] * taps[2] * groups * channels
+        least_bytes = sum(tensor.nbytes for tensor in inputs) + 4 * outputs  # each read or written once
+        rates.append([amount / forwards[-1][1] / 1e9 for amount in (outputs * FLOP_PER_OUTPUT, least_bytes)])
 
-    def means(pairs: list) -> list[float]:
-        return [statistics.geometric_mean(column) for column in zip(*pairs, strict=True)]
+    def means(pairs: list) -> tuple[float, float]:
+        theirs, ours = zip(*pairs, strict=True)
+        return statistics.geometric_mean(theirs), statistics.geometric_mean(ours)
 
     note = f"geometric mean of {len(forwards)} shapes"
-    rate = f"; {statistics.geometric_mean(rates):.0f} GFLOP/s"
-    yield Row(f"aggregation forward, {size} px", "grid_sample", *means(forwards), note=note + rate)  # type: ignore[misc,arg-type]
-    yield Row(
-        f"aggregation forward + backward, {size} px",
-        "grid_sample",
-        *means(boths),
-        *means(memories),
-        note=note,
-    )  # type: ignore[misc,arg-type]
+    arithmetic, traffic = means(rates)
+    reached = f"{note}; {arithmetic:.0f} GFLOP/s, {traffic:.0f} GB/s"
+    yield Row(f"aggregation forward, {size} px", "grid_sample", *means(forwards), note=reached)
+    yield Row(f"aggregation forward + backward, {size} px", "grid_sample", *means(boths), *means(memories), note=note)
+
+
+def machine_limits(device: torch.device, rounds: int) -> str:
+    """What a large matrix product and a large copy reach, to set the kernel's rates against."""
+    matrix, (source, target) = torch.randn(2048, 2048, device=device), torch.zeros(2, 1 << 25, device=device)
+    product, copy = median_seconds([lambda: matrix @ matrix, lambda: target.copy_(source)], device, rounds)
+    return (
+        f"fp32 matrix product {2 * 2048**3 / product / 1e9:.0f} GFLOP/s, copy {2 * source.nbytes / copy / 1e9:.0f} GB/s"
+    )
 
 
 def roi_align(device: torch.device, size: int, rounds: int) -> Iterator[Row]:

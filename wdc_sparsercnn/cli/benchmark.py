@@ -39,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
     for name in args.only:
         print(f"timing {name}", file=sys.stderr)
         rows += [row for part in parts[name] for row in part]
-    print(f"{describe_device(device)}; PyTorch {torch.__version__}; default precision {choose_precision(device)}\n")
+    print(f"{describe_device(device)}; PyTorch {torch.__version__}; default precision {choose_precision(device)}")
+    print(f"The machine reaches: {operators.machine_limits(device, args.rounds)}\n")
     print(format_table(rows))
     return 0

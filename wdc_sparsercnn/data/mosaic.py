@@ -21,6 +21,7 @@ _MAX_STRETCH = 1.15
 _VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
 _TRIES = 6
 _CLUTTER_SIZE = 40
+_ROOMY_SHARE = 0.15  # of crops get extra room, or the model learns that a wide stretch of sea means a large ship
 _PLAIN_SEA_WEIGHT = 25.0  # against the root of an image's clutter, which is about 150 for a harbour
 
 
@@ -77,7 +78,7 @@ class Mosaic:
             background,
             jitter,
         )
-        # The root keeps a crowded harbour from filling every canvas. Long ships count more, since they often do not fit.
+        # The root keeps a crowded harbour from filling every canvas. Long ships count more: they often do not fit.
         lengths = [(record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records]
         self.cumulative_weight = np.cumsum(np.sqrt(lengths))
         self._clutter_of: dict[int, Clutter] = {}
@@ -110,13 +111,16 @@ class Mosaic:
         ship = None if rng.random() < self.background else self._draw_ship(space / scale, rng)
         record, subject = ship or self._draw_clutter(rng)
         wanted = rng.uniform(*_CONTEXT, 2) + ((ship[1][2:] - ship[1][:2]) * scale if ship else _CLUTTER_SIZE)
+        wanted += space * rng.random(2) * (rng.random() < _ROOMY_SHARE)
         size = np.maximum(wanted.astype(int), _SMALLEST_TILE)
         size = np.where(space - size < _SMALLEST_TILE, space, size)
         corner, extent = self._window(record, size / scale, subject, rng)
 
         boxes, share = _visible(record.boxes, corner, extent)
         kept = share >= _VISIBLE_SHARE
-        pixels = self.jitter(resample(self.read(record), *size.tolist(), (*corner, *(corner + extent))), rng)
+        pixels = self.jitter(
+            resample(self.read(record), int(size[0]), int(size[1]), (*corner, *(corner + extent))), rng
+        )
         tile = Sample(pixels, boxes[kept] * np.tile(size / extent, 2), record.labels[kept], (record.path,))
         for change, wanted_change in (
             (mirrored, rng.random() < 0.5),

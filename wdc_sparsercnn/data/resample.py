@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
@@ -23,7 +23,9 @@ def resample(
     if window is None and image.shape[:2] == (height, width):
         return image
     planes = (Image.fromarray(image[..., channel]) for channel in range(image.shape[2]))
-    return np.stack([plane.resize((width, height), Image.Resampling.BILINEAR, window) for plane in planes], -1)
+    return np.stack(
+        [np.asarray(plane.resize((width, height), Image.Resampling.BILINEAR, window)) for plane in planes], -1
+    )
 
 
 def resize_short_side(image: np.ndarray, min_size: int, max_size: int, scale: float = 1.0) -> np.ndarray:

@@ -56,7 +56,7 @@ def find_class_names(folders: list[Path]) -> list[str] | None:
 
 
 def _names_in_yaml(path: Path) -> list[str] | None:
-    import yaml  # type: ignore[import-untyped]
+    import yaml
 
     try:
         # The base loader keeps a class named `no` or `007` as text.

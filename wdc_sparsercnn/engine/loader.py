@@ -67,7 +67,7 @@ def train_batches(cfg: CfgNode, records: Sequence[ImageRecord], start: int) -> G
     batches = itertools.islice(_global_batches(groups, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED), start, cfg.SOLVER.MAX_ITER)
     yield from DataLoader(
         _Samples(TrainMapper(cfg, records)),
-        batch_sampler=(batch[comm.get_rank() :: comm.get_world_size()] for batch in batches),  # type: ignore[arg-type]
+        batch_sampler=(batch[comm.get_rank() :: comm.get_world_size()] for batch in batches),
         num_workers=worker_count(cfg),
         collate_fn=list,
         worker_init_fn=_leave_signals_to_trainer,

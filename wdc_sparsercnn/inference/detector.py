@@ -99,8 +99,8 @@ class Detector:
             with_channels(pixels, len(self.spec.pixel_mean)), self.spec.min_size, self.spec.max_size, self.spec.scale
         )
         boxes, scores, labels = self._run(torch.tensor(resized).permute(2, 0, 1), source)
-        scale = np.float32([width / resized.shape[1], height / resized.shape[0]] * 2)
-        boxes = np.minimum(boxes * scale, np.float32([width, height] * 2))
+        scale = np.array([width / resized.shape[1], height / resized.shape[0]] * 2, np.float32)
+        boxes = np.minimum(boxes * scale, np.array([width, height] * 2, np.float32))
         kept = (scores >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(1)
         return Detections(boxes[kept], scores[kept], labels[kept])
 

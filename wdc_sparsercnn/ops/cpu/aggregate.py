@@ -20,8 +20,8 @@ from wdc_sparsercnn.ops.cpu.simd import (
     zeros,
 )
 
-_TAP_X = np.tile(np.float32([-1, 0, 1]), 3)
-_TAP_Y = np.repeat(np.float32([-1, 0, 1]), 3)
+_TAP_X = np.tile(np.array([-1, 0, 1], np.float32), 3)
+_TAP_Y = np.repeat(np.array([-1, 0, 1], np.float32), 3)
 _SLOT = 16  # scratch floats for one vector of nine taps
 
 

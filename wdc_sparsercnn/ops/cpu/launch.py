@@ -23,7 +23,7 @@ _kernel: Any = None  # bound in each copy of `_spread`
 
 
 def _spread(tasks: int, args: tuple) -> None:
-    for task in numba.prange(tasks):  # type: ignore[attr-defined]
+    for task in numba.prange(tasks):
         _kernel(np.int64(task), tasks, *args)
 
 
