@@ -9,8 +9,7 @@ MODEL:
     DEPTH: 18
     OUT_FEATURES: [res2, res3, res4]
   WDC:
-    STAGES: [res4]
-    KEEP_KERNEL: True
+    STAGES: [res3, res4]
   FPN:
     OUT_CHANNELS: 64
   PEMA:

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Run a command inside the project's environment, which is built on first use.
-#   WDC_ENV       where the environment lives (default: .env in the checkout)
-#   WDC_ENV_FILE  the file it is built from (default: by whether there is an NVIDIA GPU)
+#   WDC_ENVS      the folder that holds the environments (default: .envs in the checkout)
+#   WDC_ENV_FILE  the file to build from (default: by whether there is an NVIDIA GPU)
 set -euo pipefail
 
 if [ $# -eq 0 ]; then
@@ -10,8 +10,6 @@ if [ $# -eq 0 ]; then
 fi
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-prefix=${WDC_ENV:-$root/.env}
-[[ $prefix == /* ]] || prefix=$PWD/$prefix
 if [ -n "${WDC_ENV_FILE:-}" ]; then
   spec=$WDC_ENV_FILE
 elif nvidia-smi -L 2>/dev/null | grep '^GPU' >/dev/null; then
@@ -19,6 +17,9 @@ elif nvidia-smi -L 2>/dev/null | grep '^GPU' >/dev/null; then
 else
   spec=$root/environment.yml
 fi
+# One environment for each file, since machines with and without a GPU may share a checkout.
+prefix=${WDC_ENVS:-$root/.envs}/$(basename "$spec" .yml)
+[[ $prefix == /* ]] || prefix=$PWD/$prefix
 
 # The stamp is written last, so that an interrupted build is started again.
 stamp=$prefix/built-from.yml
@@ -29,7 +30,7 @@ if ! cmp -s "$spec" "$stamp"; then
     exit 1
   fi
   if [ -e "$prefix" ] && [ ! -e "$prefix.owned" ]; then
-    echo "error: $prefix exists and this script did not make it. Set WDC_ENV to a new folder." >&2
+    echo "error: $prefix exists and this script did not make it. Set WDC_ENVS to a new folder." >&2
     exit 1
   fi
   echo "Building the environment in $prefix from $spec" >&2

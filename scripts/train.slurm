@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The paper's run on two machines of two GPUs. From the checkout:
-#   scripts/run.sh true      # once, so that the tasks do not all build the environment
+#   CONDA_OVERRIDE_CUDA=12.9 WDC_ENV_FILE=environment-cuda.yml scripts/run.sh true   # once, or every task builds it
 #   sbatch scripts/train.slurm [CONFIG [KEY VALUE...]]
 # Two minutes before its time is up the job saves and stops. Submit it again to go on.
 #SBATCH --job-name=wdc-sparsercnn

@@ -24,8 +24,9 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         device = torch.device(name)
     except RuntimeError:
         raise InputError(f"'{name}' is not a device. Use cpu, cuda or cuda:1, for example.") from None
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"the device {name} was asked for, but PyTorch sees {torch.cuda.device_count()} GPUs")
+    count = getattr(getattr(torch, device.type, None), "device_count", lambda: 0)()
+    if (device.index or 0) >= count:
+        raise InputError(f"the device {name} was asked for, but PyTorch sees {count} of the kind {device.type}")
     return device
 
 

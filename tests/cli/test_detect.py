@@ -50,6 +50,7 @@ def test_a_second_run_needs_overwrite_and_skips_the_first_runs_pictures(chips, c
     _, first = detect(chips / "out", chips)
     assert detect(chips / "out", chips, "--score-threshold", 1) == (1, first)
     assert "--overwrite" in capsys.readouterr().err
+    assert detect(chips / "out", chips / "typo.png", "--overwrite") == (1, first)
     assert detect(chips / "out", chips, "--overwrite") == (0, first)
 
 

@@ -74,6 +74,10 @@ def test_values_as_people_type_them(key, typed, value):
         (["SOLVER.STEPS", "soon"], "SOLVER.STEPS takes"),
         (["MODEL.RESNETS.DEPTH", "20"], "MODEL.RESNETS.DEPTH must be"),
         (["SOLVER.OPTIMIZER", "ADAM"], "ADAMW"),
+        (["MODEL.SPARSE_RCNN.SCORE_THRESHOLD", "50"], "from 0 to 1"),
+        (["INPUT.CROP.SIZE", "512"], "two numbers"),
+        (["INPUT.MOSAIC.SCALES", "0,1"], "INPUT.MOSAIC.SCALES must be"),
+        (["MODEL.META_ARCHITECTURE", "SparseRCNN"], "WDCSparseRCNN"),
         (["INPUT.FORMAT", "L"], "MODEL.PIXEL_MEAN"),
     ],
 )
@@ -90,6 +94,7 @@ def test_bad_overrides_are_explained(overrides, message):
         "A: [",
         "_BASE_: mine.yaml",
         "_BASE_: gone.yaml",
+        "SOLVER: {MAX_ITER: 7}\nSOLVER: {BASE_LR: 1}",
         "SOLVR: {BASE_LR: 1}",
         "SEED: !!python/name:os.getpid",
     ],
@@ -101,7 +106,7 @@ def test_bad_files_are_named(tmp_path, text):
 
 
 def test_a_file_saved_on_windows(tmp_path):
-    text = f"_BASE_: {CONFIG_FOLDER / 'ssdd/paper.yaml'}\nSOLVER:\n  BASE_LR: 1e-4\n"
+    text = "_BASE_: ssdd/paper.yaml\nINPUT:\n  # JITTER: 1\nSOLVER:\n  BASE_LR: 1e-4\n"
     (tmp_path / "mine.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert load_config(tmp_path / "mine.yaml").SOLVER.BASE_LR == 1e-4
 

@@ -1,7 +1,10 @@
 """A run's folder, its weights and its errors, through the command line."""
 
 import json
+import multiprocessing
+import os
 import shutil
+import subprocess
 
 import pytest
 import torch
@@ -11,6 +14,7 @@ from wdc_sparsercnn import Detector
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.engine.step import Stepper
 from wdc_sparsercnn.inference.model_file import ModelFile
+from wdc_sparsercnn.modeling import SparseRCNN
 
 
 def contents(folder):
@@ -67,6 +71,29 @@ def test_a_second_start_overwrites_nothing(train, run_copy, capsys):
     assert train(run_copy, "--resume", SOLVER__BASE_LR=0.5) == 1
     assert "SOLVER.BASE_LR was" in capsys.readouterr().err
     assert contents(run_copy) == before
+
+
+def test_resume_keeps_a_finished_model_whose_checkpoints_were_deleted(train, run_copy):
+    (run_copy / "model_final.pth").unlink()
+    before = contents(run_copy)
+    assert train(run_copy, "--resume", SOLVER__BASE_LR=0.5) == 0
+    assert contents(run_copy) == before
+
+
+def test_sigterm_during_validation_with_workers_ends_in_a_checkpoint(train, tmp_path, monkeypatch):
+    real_detect = SparseRCNN.detect
+
+    def signalled(*args):
+        for pid in (os.getpid(), *(worker.pid for worker in multiprocessing.active_children() if worker not in others)):
+            subprocess.run(["sh", "-c", f"kill -TERM {pid} 2>/dev/null"])  # workers obey only their parent by default
+        return real_detect(*args)
+
+    others = multiprocessing.active_children()
+    monkeypatch.setattr(SparseRCNN, "detect", signalled)
+    monkeypatch.setattr("wdc_sparsercnn.engine.loader.worker_count", lambda _: 1)
+    assert train(tmp_path, SOLVER__MAX_ITER=50, TEST__EVAL_PERIOD=2) == 143
+    assert (tmp_path / "model_0000002.pth").exists()
+    assert set(multiprocessing.active_children()) <= set(others)
 
 
 def test_resume_finishes_a_run_that_died_in_its_last_evaluation(train, run_copy, finished_run):

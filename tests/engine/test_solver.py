@@ -55,3 +55,15 @@ def test_muon_on_a_kernel_is_pytorchs_on_its_matrix():
         ours.step()
         oracle.step()
     assert (kernel.flatten(1) - matrix).norm() < 0.05 * matrix.norm()  # the oracle computes in bfloat16
+
+
+@pytest.mark.parametrize("overflow", [torch.nan, torch.inf])
+def test_an_fp16_overflow_spoils_no_weight(overflow):
+    model = nn.Linear(32, 32)
+    solver = Solver(load_config("ssdd/fast.yaml"), model, torch.float16)
+    scale = solver.scaler.get_scale()
+    solver.backward(model(torch.randn(32)).sum())
+    model.weight.grad[0, 0] = overflow
+    solver.step(100)
+    assert all(parameter.isfinite().all() for parameter in model.parameters())
+    assert solver.scaler.get_scale() < scale

@@ -4,11 +4,14 @@ import ast
 import difflib
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 from detectron2.config import CfgNode, get_cfg
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
 from wdc_sparsercnn.engine.config import add_wdc_config, flatten, model_spec
 from wdc_sparsercnn.errors import InputError
@@ -29,16 +32,29 @@ _CHOICES = {
     "SOLVER.AMP.DTYPE": ("auto", "bf16", "fp16"),
     "DATALOADER.SAMPLER_TRAIN": ("TrainingSampler",),
 }
-_MINIMA = {
-    "INPUT.MOSAIC.SIZE": 64,
-    "SOLVER.MAX_ITER": 1,
-    "SOLVER.IMS_PER_BATCH": 1,
-    "SOLVER.ACCUMULATION_STEPS": 1,
-    "SOLVER.CHECKPOINT_PERIOD": 1,
-    "SOLVER.CHECKPOINTS_KEPT": 1,
-    "SOLVER.BASE_LR": 0,
-    "SOLVER.EMA_DECAY": 0,
-    "DATALOADER.NUM_WORKERS": 0,
+_MOST_BYTES, _MOST_BASES = 1_000_000, 20
+_RANGES = {  # of a number, or of each number in a list
+    "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": (0, 1),
+    "MODEL.SET_LOSS.FOCAL_ALPHA": (0, 1),
+    "INPUT.MIN_SIZE_TRAIN": (0, 8192),
+    "INPUT.MAX_SIZE_TRAIN": (1, inf),
+    "INPUT.JITTER": (0, 4),
+    "INPUT.CROP.SIZE": (0.01, inf),
+    "INPUT.CROP.PROBABILITY": (0, 1),
+    "INPUT.CROP.RESIZE_FIRST": (1, 8192),
+    "INPUT.MOSAIC.SIZE": (64, 4096),
+    "INPUT.MOSAIC.SCALES": (0.05, 8),
+    "INPUT.MOSAIC.BACKGROUND": (0, 1),
+    "DATALOADER.NUM_WORKERS": (0, inf),
+    "SOLVER.MAX_ITER": (1, 9_999_999),
+    "SOLVER.IMS_PER_BATCH": (1, inf),
+    "SOLVER.ACCUMULATION_STEPS": (1, inf),
+    "SOLVER.CHECKPOINT_PERIOD": (1, inf),
+    "SOLVER.CHECKPOINTS_KEPT": (1, inf),
+    "SOLVER.BASE_LR": (0, inf),
+    "SOLVER.WEIGHT_DECAY": (0, inf),
+    "SOLVER.EMA_DECAY": (0, 1),
+    "SOLVER.CLIP_GRADIENTS.CLIP_VALUE": (1e-6, inf),
 }
 
 
@@ -48,14 +64,7 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     `file` may also name a packaged config, such as "ssdd/fast.yaml".
     """
     path = _find(Path(file))
-    try:
-        values = dict(flatten(CfgNode.load_yaml_with_base(str(path), allow_unsafe=False)))
-    except RecursionError:
-        raise InputError(f"{path}: its _BASE_ files form a loop, or it is nested too deeply") from None
-    except (yaml.YAMLError, OSError, UnicodeError, AssertionError) as error:
-        raise InputError(f"{path} cannot be read as a config: {error}") from None
-    except (TypeError, AttributeError):
-        raise InputError(f"{path} is not a config: it and its _BASE_ must hold keys and values") from None
+    values = _read(path, 0)
     if len(overrides) % 2:
         raise InputError(f"overrides come in pairs, as in SOLVER.MAX_ITER 1000, but got: {list(overrides)}")
 
@@ -67,18 +76,58 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     return cfg
 
 
-def _find(file: Path) -> Path:
+class _StrictLoader(yaml.SafeLoader):
+    """YAML would keep only the last of two sections with one name, and an alias can make a small file huge."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent) and isinstance(
+            self.anchors.get(self.peek_event().anchor), yaml.MappingNode
+        ):
+            raise yaml.YAMLError("it has an alias of a section. Share settings through _BASE_")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} gives {key.value} a second time")
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _read(path: Path, depth: int) -> dict[str, Any]:
+    """The dotted keys that a file and its bases set."""
+    if depth > _MOST_BASES or path.stat().st_size > _MOST_BYTES:
+        raise InputError(
+            f"{path}: a config may have {_MOST_BYTES:,} bytes and {_MOST_BASES} levels of _BASE_, in no loop"
+        )
+    try:
+        contents = yaml.load(path.read_bytes(), _StrictLoader)
+    except (yaml.YAMLError, RecursionError, TypeError) as error:
+        raise InputError(f"{path} cannot be read as a config: {error}") from None
+    if not isinstance(contents, dict):
+        raise InputError(f"{path} is not a config: it must hold keys and values")
+    bases, values = contents.pop("_BASE_", []), {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        values |= _read(_find(Path(str(base)).expanduser(), path), depth + 1)
+    return values | dict(flatten(contents))
+
+
+def _find(file: Path, named_in: Path | None = None) -> Path:
     within = Path(*file.parts[1:]) if file.parts[:1] == ("configs",) else file
-    for path in (file, CONFIG_FOLDER / within):
+    for path in (named_in.parent / file if named_in else file, CONFIG_FOLDER / within):
         if path.is_file():
             return path
     packaged = sorted(str(path.relative_to(CONFIG_FOLDER)) for path in CONFIG_FOLDER.glob("*/*.yaml"))
-    raise InputError(f"{file}: there is no such config file. The packaged ones are {', '.join(packaged)}.")
+    where = f"{named_in}: its _BASE_ " if named_in else ""
+    raise InputError(f"{where}{file} is no config file. The packaged ones are {', '.join(packaged)}.")
 
 
 def _merge(cfg: CfgNode, pairs: Iterable[tuple[str, Any]], source: str) -> None:
     known = dict(flatten(cfg))
     for key, value in pairs:
+        if value is None and any(other.startswith(f"{key}.") for other in known):
+            continue  # a section whose lines are all commented out
         if key not in known:
             name = key.upper()
             candidates = [other for other in known if other.endswith("." + name.split(".")[-1])] or known
@@ -98,6 +147,8 @@ def _like(default: Any, value: Any, where: str) -> Any:
         except (ValueError, SyntaxError):
             if isinstance(default, tuple | list) and value.startswith(("(", "[")):  # a shell ate the quotes
                 parsed = [item.strip() for item in value.strip("()[]").split(",") if item.strip()]
+    if isinstance(default, str) and type(value) is int:
+        return str(value)
     if isinstance(default, str) and isinstance(value, str) and value in ('""', "''"):
         return ""
     if isinstance(default, tuple | list):
@@ -119,8 +170,14 @@ def _check(cfg: CfgNode) -> None:
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
             raise InputError(f"{key} must be one of {', '.join(choices)}, not {values[key]!r}")
-    for key, least in _MINIMA.items():
-        if values[key] < least:
-            raise InputError(f"{key} must be at least {least}, not {values[key]}")
+    for key, (low, high) in _RANGES.items():
+        if not all(low <= number <= high for number in np.atleast_1d(values[key])):
+            raise InputError(f"{key} must be from {low} to {high}, not {values[key]}")
+    for key in ("INPUT.CROP.SIZE", "INPUT.MOSAIC.SCALES"):
+        if len(values[key]) != 2:
+            raise InputError(f"{key} takes two numbers, not {values[key]}")
+    for key, registry in (("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY), ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY)):
+        if values[key] not in registry:
+            raise InputError(f"{key} must be one of {', '.join(name for name, _ in registry)}, not {values[key]!r}")
     if len(model_spec(cfg).pixel_mean) != len(cfg.INPUT.FORMAT):
         raise InputError(f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}")

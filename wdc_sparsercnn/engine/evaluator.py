@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import re
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from detectron2.config import CfgNode
-from detectron2.data import MapDataset
 from detectron2.utils import comm
 from torch import nn
-from torch.utils.data import DataLoader
 
 from wdc_sparsercnn.data.records import LabelledImages
-from wdc_sparsercnn.engine.loader import worker_count
+from wdc_sparsercnn.engine.loader import load_batches
 from wdc_sparsercnn.engine.mapper import map_for_test
 from wdc_sparsercnn.evaluation import evaluate, format_metrics
 from wdc_sparsercnn.files import write_text
@@ -36,10 +35,12 @@ def precision_of(cfg: CfgNode) -> torch.dtype:
 def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[dict[str, Any]]:
     """COCO results in the dataset's order, on every process. Images go singly, so none pads another."""
     world = comm.get_world_size()
-    samples = MapDataset(dataset.records[comm.get_rank() :: world], partial(map_for_test, cfg))
-    loader = DataLoader(samples, num_workers=worker_count(cfg), collate_fn=list, generator=torch.Generator())
+    own = ([(record,)] for record in dataset.records[comm.get_rank() :: world])
     by_image = []
-    with autocast(torch.device(cfg.MODEL.DEVICE), precision_of(cfg)):
+    with (
+        autocast(torch.device(cfg.MODEL.DEVICE), precision_of(cfg)),
+        closing(load_batches(cfg, partial(map_for_test, cfg), own)) as loader,
+    ):
         for batch in loader:
             found = model(batch)[0]["instances"].to("cpu")
             rows = zip(

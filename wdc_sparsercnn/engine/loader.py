@@ -3,7 +3,7 @@
 import itertools
 import os
 import signal
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,11 @@ _CORES_PER_CPU_WORKER = 8
 
 
 class _Samples(Dataset):
-    def __init__(self, mapper: TrainMapper) -> None:
-        self.mapper = mapper
+    def __init__(self, make_sample: Callable[..., dict[str, Any]]) -> None:
+        self.make_sample = make_sample
 
-    def __getitem__(self, key: tuple[int, int]) -> dict[str, Any]:
-        return self.mapper(*key)
+    def __getitem__(self, arguments: tuple) -> dict[str, Any]:
+        return self.make_sample(*arguments)
 
 
 def _global_batches(groups: Sequence[bool], size: int, seed: int) -> Iterator[list[tuple[int, int]]]:
@@ -54,6 +54,25 @@ def worker_count(cfg: CfgNode) -> int:
     return min(cfg.DATALOADER.NUM_WORKERS, spare) if cfg.MODEL.DEVICE == "cpu" else cfg.DATALOADER.NUM_WORKERS
 
 
+def load_batches(
+    cfg: CfgNode, make_sample: Callable[..., dict[str, Any]], batches: Iterable[list]
+) -> Generator[Batch, None, None]:
+    """Each entry of a batch holds the arguments of `make_sample`. Close the generator to end the workers."""
+    loader = DataLoader(
+        _Samples(make_sample),
+        batch_sampler=batches,
+        num_workers=worker_count(cfg),
+        collate_fn=list,
+        worker_init_fn=_leave_signals_to_trainer,
+        generator=TorchGenerator(),  # or starting the loader would draw from the model's generator
+    )
+    iterator = iter(loader)
+    try:
+        yield from iterator
+    finally:  # left running, workers that ignore SIGTERM would hang the interpreter's exit
+        getattr(iterator, "_shutdown_workers", lambda: None)()
+
+
 def training_records(cfg: CfgNode, records: Sequence[ImageRecord]) -> list[ImageRecord]:
     usable = [trainable(record) for record in records]
     if not any(len(record.boxes) for record in usable):
@@ -62,14 +81,8 @@ def training_records(cfg: CfgNode, records: Sequence[ImageRecord]) -> list[Image
 
 
 def train_batches(cfg: CfgNode, records: Sequence[ImageRecord], start: int) -> Generator[Batch, None, None]:
-    """This process's share of each step's batch, from step `start` to the last. Close it to end the workers."""
+    """This process's share of each step's batch, from step `start` to the last."""
     groups = [cfg.DATALOADER.ASPECT_RATIO_GROUPING and record.width > record.height for record in records]
     batches = itertools.islice(_global_batches(groups, cfg.SOLVER.IMS_PER_BATCH, cfg.SEED), start, cfg.SOLVER.MAX_ITER)
-    yield from DataLoader(
-        _Samples(TrainMapper(cfg, records)),
-        batch_sampler=(batch[comm.get_rank() :: comm.get_world_size()] for batch in batches),
-        num_workers=worker_count(cfg),
-        collate_fn=list,
-        worker_init_fn=_leave_signals_to_trainer,
-        generator=TorchGenerator(),  # or starting the loader would draw from the model's generator
-    )
+    own = (batch[comm.get_rank() :: comm.get_world_size()] for batch in batches)
+    yield from load_batches(cfg, TrainMapper(cfg, records), own)

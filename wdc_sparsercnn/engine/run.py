@@ -108,9 +108,13 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
         )
     data = _load_data(cfg, training=True)
     checkpoint = _read_checkpoint(cfg, data, last) if last else None
-    if last == folder.final_checkpoint and folder.model.exists():
+    if folder.model.exists():
         logger.info(f"The run in {folder.path} has finished: there is nothing to resume. Its model is {folder.model}")
         return 0
+    if last is None and folder.best_model.exists():
+        raise InputError(
+            f"{folder.path} has no checkpoint to resume, and a new start would replace {folder.best_model}"
+        )
     if cfg.SEED < 0:
         cfg.SEED = int(sum_over_processes(torch.tensor(random.randrange(1 << 24))))  # one seed for all processes
     cfg.freeze()

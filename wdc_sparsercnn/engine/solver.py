@@ -73,10 +73,12 @@ class Solver:
 
     def step(self, step: int) -> None:
         factor, clip = lr_factor(self.settings, step), self.settings.CLIP_GRADIENTS
-        for optimizer in self.optimizers:
-            self.scaler.unscale_(optimizer)
         if clip.ENABLED:
-            nn.utils.clip_grad_norm_(self.parameters, clip.CLIP_VALUE, clip.NORM_TYPE, foreach=True)
+            # Clipping the still scaled gradients lets each optimizer see any NaN that clipping spreads.
+            limit = self.scaler.scale(self.parameters[0].new_full((), clip.CLIP_VALUE, dtype=torch.float32))
+            gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+            norm = nn.utils.get_total_norm(gradients, clip.NORM_TYPE, foreach=True)
+            torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = group["initial_lr"] * factor

@@ -35,6 +35,7 @@ from wdc_sparsercnn.errors import InputError
 
 logger = logging.getLogger(__name__)
 _LOG_PERIOD = 20
+_STEPS_REMEMBERED = 1000  # the most that a writer looks back
 
 
 class _Unread(NamedTuple):
@@ -134,7 +135,7 @@ class Trainer:
         self.last_sources, self.unread = self.unread[-1].sources, []
 
     def _diverged(self, where: str) -> InputError:
-        advice = "Lower SOLVER.BASE_LR, or check those images."
+        advice = "Check the images, or give it as MODEL.WEIGHTS, with a lower SOLVER.BASE_LR and a new OUTPUT_DIR."
         return InputError(f"training diverged {where}. {self.folder.describe_last_checkpoint()} {advice}")
 
     def _check_weights(self) -> None:
@@ -146,6 +147,8 @@ class Trainer:
     def _write(self) -> None:
         for writer in self.writers:
             writer.write()
+        for history in self.storage.histories().values():
+            del history.values()[:-_STEPS_REMEMBERED]
 
     def _save(self, step: int) -> None:
         self._check_weights()

@@ -15,10 +15,10 @@ from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.inference.fold import fold_for_inference
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_weights
 from wdc_sparsercnn.modeling import build_detector
+from wdc_sparsercnn.modeling.detector import LIKELY_SCORE, MOST_OBJECTS
 from wdc_sparsercnn.runtime import autocast, choose_device, choose_precision, keep_freed_memory
 
 MAX_PIXELS = 4096 * 4096
-_MOST_PROPOSALS = 1600
 
 Source = str | os.PathLike | np.ndarray
 
@@ -98,29 +98,20 @@ class Detector:
         resized = resize_short_side(
             with_channels(pixels, len(self.spec.pixel_mean)), self.spec.min_size, self.spec.max_size, self.spec.scale
         )
-        boxes, scores, labels = self._run(torch.tensor(resized).permute(2, 0, 1), source)
+        # Images go singly, so that no result depends on a neighbour.
+        with torch.inference_mode(), autocast(self.device, self.dtype):
+            found = self._model.detect(*self._model.collate([torch.tensor(resized).permute(2, 0, 1)]))
+        boxes, scores, labels = (column[0].cpu().numpy() for column in found)
+        if not np.isfinite(scores).all():
+            raise InputError(f"{source}: the model overflowed in {self.dtype}. Try the precision fp32.")
+        if self.spec.image_proposals and np.count_nonzero(scores >= max(threshold, LIKELY_SCORE)) > MOST_OBJECTS:
+            raise InputError(
+                f"{source}: it holds over {MOST_OBJECTS} objects, the most for one image. Cut it into tiles."
+            )
         scale = np.array([width / resized.shape[1], height / resized.shape[0]] * 2, np.float32)
         boxes = np.minimum(boxes * scale, np.array([width, height] * 2, np.float32))
         kept = (scores >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(1)
         return Detections(boxes[kept], scores[kept], labels[kept])
-
-    @torch.inference_mode()
-    def _run(self, image: torch.Tensor, source: str) -> list[np.ndarray]:
-        """Images go singly, so that no result depends on a neighbour. A crowded one is redone with more proposals."""
-        inputs, count = self._model.collate([image]), self.spec.num_proposals
-        while True:
-            with autocast(self.device, self.dtype):
-                found = [column[0].cpu().numpy() for column in self._model.detect(*inputs, count)]
-            if not np.isfinite(found[1]).all():
-                raise InputError(f"{source}: the model overflowed in {self.dtype}. Try the precision fp32.")
-            ships = np.count_nonzero(found[1] >= self.score_threshold)
-            if not self.spec.image_proposals or 2 * ships <= count:
-                return found
-            if count >= _MOST_PROPOSALS:
-                raise InputError(
-                    f"{source}: it holds over {count // 2} objects, the most for one image. Cut it into tiles."
-                )
-            count = min(4 * count, _MOST_PROPOSALS)
 
 
 def check_threshold(threshold: float) -> float:

@@ -75,6 +75,8 @@ def detect_files(
     for file in files:
         if pictures and file.resolve().parent == (output / PICTURES_NAME).resolve():
             raise InputError(f"{file} lies where the pictures go, and could be overwritten. Choose another --output.")
+    if not any(file.exists() for file in files) and (output / RESULTS_NAME).exists():
+        raise InputError(f"there is no image at {', '.join(map(str, inputs))}, so the earlier results stay")
     output.mkdir(parents=True, exist_ok=True)
     try:
         for file, picture in zip(tqdm(files, unit="image"), _picture_names(files), strict=True):

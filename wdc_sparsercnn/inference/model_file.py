@@ -56,6 +56,8 @@ class ModelFile:
             raise InputError(
                 f"{path} cannot be read as a model file, such as the model.safetensors that training writes: {cause}"
             ) from None
+        if not 0 <= model.score_threshold <= 1:
+            raise InputError(f"{path} has the score threshold {model.score_threshold}, which is not from 0 to 1")
         if len(model.class_names) != spec.num_classes:
             raise InputError(f"{path} names {len(model.class_names)} classes for a model of {spec.num_classes}")
         return model

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from wdc_sparsercnn.modeling.boxes import corner_scale
-from wdc_sparsercnn.modeling.proposals import DenseGuesses
+from wdc_sparsercnn.modeling.proposals import DenseGuesses, ImageProposals
 
 _PAD_MULTIPLE = 32
+LIKELY_SCORE = 0.3
+MOST_OBJECTS = 800
 
 
 class Predictions(NamedTuple):
@@ -18,6 +20,10 @@ class Predictions(NamedTuple):
     logits: Tensor  # (S, N, R, classes)
     boxes: Tensor  # (S, N, R, 4)
     dense: DenseGuesses | None
+
+
+def _most_likely_objects(predictions: Predictions) -> int:
+    return int((predictions.logits[-1].amax(-1).sigmoid() >= LIKELY_SCORE).sum(1).max())
 
 
 class SparseRCNN(nn.Module):
@@ -51,12 +57,11 @@ class SparseRCNN(nn.Module):
         sizes = torch.tensor([(image.shape[2], image.shape[1]) for image in images], dtype=torch.float32)
         return batch, sizes.to(device, non_blocking=True)
 
-    def forward(self, batch: Tensor, sizes: Tensor, count: int | None = None) -> Predictions:
-        """`sizes` (N, 2) holds each image's width and height before padding.
+    def forward(self, batch: Tensor, sizes: Tensor) -> Predictions:
+        """`sizes` (N, 2) holds each image's width and height before padding."""
+        return self._refine(self.backbone(batch), sizes, None)
 
-        `count` changes the number of proposals, where they come from the image.
-        """
-        features = self.backbone(batch)
+    def _refine(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Predictions:
         queries, boxes, dense = self.proposals(features, sizes, count)
         all_logits, all_boxes = [], []
         for stage in self.stages:
@@ -66,9 +71,17 @@ class SparseRCNN(nn.Module):
             boxes = boxes.detach()
         return Predictions(torch.stack(all_logits), torch.stack(all_boxes), dense)
 
-    def detect(self, batch: Tensor, sizes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
-        """The R best pairs of box and class, best first, with no NMS: boxes (N, R, 4), scores and labels (N, R)."""
-        predictions = self(batch, sizes, count)
+    def detect(self, batch: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The R best pairs of box and class, best first, with no NMS: boxes (N, R, 4), scores and labels (N, R).
+
+        Where proposals come from the image, R grows until at most half of them are likely objects.
+        """
+        features = self.backbone(batch)
+        predictions = self._refine(features, sizes, None)
+        count = self.proposals.count if isinstance(self.proposals, ImageProposals) else 2 * MOST_OBJECTS
+        while count < 2 * MOST_OBJECTS and 2 * _most_likely_objects(predictions) > count:
+            count = min(4 * count, 2 * MOST_OBJECTS)
+            predictions = self._refine(features, sizes, count)
         proposals, num_classes = predictions.logits.shape[2:]
         scores, best = predictions.logits[-1].sigmoid().flatten(1).topk(proposals)
         boxes = predictions.boxes[-1].take_along_dim((best // num_classes).unsqueeze(-1), 1)

@@ -1,0 +1,5 @@
+_BASE_: ../base_plus.yaml
+DATASETS:
+  TRAIN: [hrsid_train]
+  TEST: [hrsid_test]
+OUTPUT_DIR: output/hrsid/plus
