@@ -2,7 +2,9 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -14,6 +16,11 @@ from torch import Tensor
 # OpenMP shares PyTorch's threads; Numba's first choice, TBB, would fight them for the cores.
 if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+# Numba checks its cache against the kernel's own file only, so the code that kernels share goes into their names.
+_SHARED_CODE = zlib.crc32(
+    b"".join((Path(__file__).parent / name).read_bytes() for name in ("launch.py", "simd.py", "../reference.py"))
+)
 
 # Numba's last-resort pool aborts when two threads enter it at once.
 _pool_lock = threading.Lock()
@@ -39,14 +46,22 @@ def share(task: int, tasks: int, total: int) -> tuple[int, int]:
     return total * task // tasks, total * (task + 1) // tasks
 
 
+def _compiled(function: Callable, **options: Any) -> Callable:
+    function.__qualname__ += f"_{_SHARED_CODE:08x}"
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:  # neither the install nor the home folder can be written to
+        return numba.njit(nogil=True, **options)(function)
+
+
 def threaded(function: Callable) -> Callable:
     """Compile `function(task, tasks, *args)`, and return a callable of `args` that runs it on each thread."""
-    kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    kernel = _compiled(function, error_model="numpy")
     # Numba caches a function by its name and file, and only if it calls the kernel as a global.
     code = _spread.__code__.replace(co_filename=function.__code__.co_filename)
     loop = FunctionType(code, {**globals(), "_kernel": kernel, "__name__": function.__module__})
     loop.__qualname__ = f"{function.__qualname__}_spread"
-    spread = numba.njit(cache=True, nogil=True, parallel=True)(loop)
+    spread = _compiled(loop, parallel=True)
 
     def run(*args: Any) -> None:
         threads = torch.get_num_threads()

@@ -1,0 +1,14 @@
+# The shipped model: a longer second leg from the result of fast.yaml. See docs/model_card.md.
+_BASE_: fast.yaml
+MODEL:
+  WEIGHTS: output/ssdd/fast/model.safetensors
+INPUT:
+  JITTER: 0.6
+  MOSAIC:
+    SCALES: [0.5, 1.2]
+SOLVER:
+  BASE_LR: 0.0015
+  MAX_ITER: 6500
+  EMA_DECAY: 0.995
+SEED: 1
+OUTPUT_DIR: output/ssdd/shipped
