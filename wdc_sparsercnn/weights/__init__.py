@@ -1,0 +1,1 @@
+"""The shipped model: see docs/model_card.md."""
