@@ -36,6 +36,7 @@ def test_boxes_follow_their_pixels(seed):
         images.get,
         scales=(0.6, 1.6),
         background=0.3,
+        crowds=seed % 2,
         jitter=partial(jitter_radiometry, strength=0),
     )
     boxed = white = 0

@@ -20,7 +20,8 @@ from wdc_sparsercnn.errors import InputError
 
 def random_batch(channels, ships):
     boxes = np.array([[10.0, 12, 40, 30], [50, 8, 60, 44]])[:ships]
-    images = torch.randint(256, (2, 64, 64, channels), dtype=torch.uint8).numpy()
+    # Large enough for a whole-image box to be read from P3.
+    images = torch.randint(256, (2, 160, 160, channels), dtype=torch.uint8).numpy()
     return [as_training_input(image, boxes, np.zeros(ships, int)) for image in images]
 
 

@@ -21,6 +21,7 @@ _MAX_STRETCH = 1.15
 _VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
 _TRIES = 6
 _CLUTTER_SIZE = 40
+_ANCHORED_SHIPS, _ANCHORED_LENGTH, _OPEN_WATER_GREY = 24, (8, 20), 60
 _ROOMY_SHARE = 0.15  # of crops get extra room, or the model learns that a wide stretch of sea means a large ship
 _PLAIN_SEA_WEIGHT = 25.0  # against the root of an image's clutter, which is about 150 for a harbour
 
@@ -59,6 +60,7 @@ class Mosaic:
         read: gives a record's pixels, as (H, W, C).
         scales: the range that each crop's magnification is drawn from.
         background: the share of crops taken from clutter, such as land, with no regard to ships.
+        crowds: the share of canvases that get an anchorage: small ships pasted close together on open water.
         jitter: changes a crop's grey levels.
     """
 
@@ -69,6 +71,7 @@ class Mosaic:
         *,
         scales: Sequence[float],
         background: float,
+        crowds: float,
         jitter: Callable[[np.ndarray, np.random.Generator], np.ndarray],
     ) -> None:
         self.records, self.read, self.scales, self.background, self.jitter = (
@@ -78,6 +81,7 @@ class Mosaic:
             background,
             jitter,
         )
+        self.crowds = crowds
         # The root keeps a crowded harbour from filling every canvas. Long ships count more: they often do not fit.
         lengths = [(record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records]
         self.cumulative_weight = np.cumsum(np.sqrt(lengths))
@@ -101,7 +105,30 @@ class Mosaic:
             canvas[y : y + tile.image.shape[0], x : x + tile.image.shape[1]] = tile.image
         boxes = np.concatenate([tile.boxes + np.tile(corner, 2) for corner, tile in placed])
         labels = np.concatenate([tile.labels for _, tile in placed])
-        return Sample(canvas, boxes, labels, tuple(tile.sources[0] for _, tile in placed))
+        sample = Sample(canvas, boxes, labels, tuple(tile.sources[0] for _, tile in placed))
+        return self._add_anchorage(sample, rng) if self.crowds and rng.random() < self.crowds else sample
+
+    def _add_anchorage(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        """SSDD has few crowds of small ships, and a model that has seen none takes one for a town."""
+        canvas, boxes, labels, sources = sample
+        length = rng.uniform(*_ANCHORED_LENGTH)
+        side = min(int(length * rng.uniform(3.5, 6)), len(canvas))
+        origin = rng.integers(len(canvas) - side + 1, size=2)
+        for _ in range(_ANCHORED_SHIPS):
+            record = self.records[self.cumulative_weight.searchsorted(rng.random() * self.cumulative_weight[-1])]
+            index = rng.integers(len(record.boxes))
+            extent = record.boxes[index, 2:] - record.boxes[index, :2]
+            size = (extent / extent.max() * length * rng.uniform(0.7, 1.3)).round().clip(3, side).astype(int)
+            corners = origin + rng.integers(side - size + 1, size=(_TRIES, 2))
+            for (x1, y1), (x2, y2) in zip(corners, corners + size, strict=True):
+                water = canvas[y1:y2, x1:x2]
+                if water.mean() < _OPEN_WATER_GREY and not _visible(boxes, np.array([x1, y1]), size)[1].any():
+                    ship = resample(self.read(record), int(size[0]), int(size[1]), tuple(record.boxes[index]))
+                    np.maximum(water, ship[:, :: rng.choice([-1, 1])], out=water)
+                    boxes, labels = np.vstack([boxes, (x1, y1, x2, y2)]), np.append(labels, record.labels[index])
+                    sources += (record.path,)
+                    break
+        return Sample(canvas, boxes, labels, sources)
 
     def _tile(self, space: np.ndarray, rng: np.random.Generator) -> Sample:
         """A crop that fits in `space` (width, height), and leaves of each side nothing or room for another."""

@@ -45,6 +45,7 @@ _RANGES = {  # of a number, or of each number in a list
     "INPUT.MOSAIC.SIZE": (64, 4096),
     "INPUT.MOSAIC.SCALES": (0.05, 8),
     "INPUT.MOSAIC.BACKGROUND": (0, 1),
+    "INPUT.MOSAIC.CROWDS": (0, 1),
     "DATALOADER.NUM_WORKERS": (0, inf),
     "SOLVER.MAX_ITER": (1, 9_999_999),
     "SOLVER.IMS_PER_BATCH": (1, inf),
@@ -107,7 +108,8 @@ def _read(path: Path, depth: int) -> dict[str, Any]:
         raise InputError(f"{path} cannot be read as a config: {error}") from None
     if not isinstance(contents, dict):
         raise InputError(f"{path} is not a config: it must hold keys and values")
-    bases, values = contents.pop("_BASE_", []), {}
+    bases = contents.pop("_BASE_", [])
+    values: dict[str, Any] = {}
     for base in bases if isinstance(bases, list) else [bases]:
         values |= _read(_find(Path(str(base)).expanduser(), path), depth + 1)
     return values | dict(flatten(contents))

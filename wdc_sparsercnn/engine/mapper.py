@@ -69,6 +69,7 @@ class TrainMapper:
             self._read,
             scales=cfg.INPUT.MOSAIC.SCALES,
             background=cfg.INPUT.MOSAIC.BACKGROUND,
+            crowds=cfg.INPUT.MOSAIC.CROWDS,
             jitter=self.jitter,
         )
         self._cache: dict[Path, np.ndarray] = {}
