@@ -4,59 +4,19 @@ import ast
 import difflib
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 from detectron2.config import CfgNode, get_cfg
-from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
-from wdc_sparsercnn.engine.config import add_wdc_config, flatten, model_spec
+from wdc_sparsercnn.engine.config import add_wdc_config, flatten
+from wdc_sparsercnn.engine.config_rules import check_config
 from wdc_sparsercnn.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-
-_CHOICES = {
-    "MODEL.RESNETS.NORM": ("BN", "SyncBN", "FrozenBN"),
-    "INPUT.FORMAT": ("RGB", "L"),
-    "INPUT.RANDOM_FLIP": ("none", "horizontal", "vertical"),
-    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
-    "INPUT.CROP.TYPE": ("absolute", "absolute_range", "relative", "relative_range"),
-    "SOLVER.OPTIMIZER": ("ADAMW", "MUON", "SGD"),
-    "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR", "WarmupLinearLR"),
-    "SOLVER.WARMUP_METHOD": ("linear", "constant"),
-    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("full_model",),
-    "SOLVER.AMP.DTYPE": ("auto", "bf16", "fp16"),
-    "DATALOADER.SAMPLER_TRAIN": ("TrainingSampler",),
-}
 _MOST_BYTES, _MOST_BASES = 1_000_000, 20
-_RANGES = {  # of a number, or of each number in a list
-    "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": (0, 1),
-    "MODEL.SET_LOSS.FOCAL_ALPHA": (0, 1),
-    "INPUT.MIN_SIZE_TRAIN": (0, 8192),
-    "INPUT.MAX_SIZE_TRAIN": (1, inf),
-    "INPUT.JITTER": (0, 4),
-    "INPUT.CROP.SIZE": (0.01, inf),
-    "INPUT.CROP.PROBABILITY": (0, 1),
-    "INPUT.CROP.RESIZE_FIRST": (1, 8192),
-    "INPUT.MOSAIC.SIZE": (64, 4096),
-    "INPUT.MOSAIC.SCALES": (0.05, 8),
-    "INPUT.MOSAIC.BACKGROUND": (0, 1),
-    "INPUT.MOSAIC.CROWDS": (0, 1),
-    "DATALOADER.NUM_WORKERS": (0, inf),
-    "SOLVER.MAX_ITER": (1, 9_999_999),
-    "SOLVER.IMS_PER_BATCH": (1, inf),
-    "SOLVER.ACCUMULATION_STEPS": (1, inf),
-    "SOLVER.CHECKPOINT_PERIOD": (1, inf),
-    "SOLVER.CHECKPOINTS_KEPT": (1, inf),
-    "SOLVER.BASE_LR": (0, inf),
-    "SOLVER.WEIGHT_DECAY": (0, inf),
-    "SOLVER.EMA_DECAY": (0, 1),
-    "SOLVER.CLIP_GRADIENTS.CLIP_VALUE": (1e-6, inf),
-}
 
 
 def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
@@ -73,7 +33,7 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     add_wdc_config(cfg)
     _merge(cfg, values.items(), str(path))
     _merge(cfg, zip(overrides[::2], overrides[1::2], strict=True), "the command line")
-    _check(cfg)
+    check_config(cfg)
     return cfg
 
 
@@ -163,23 +123,3 @@ def _like(default: Any, value: Any, where: str) -> Any:
     elif type(default) is float and type(parsed) is int:
         return float(parsed)
     raise InputError(f"{where} takes a value like {default!r}, not {value!r}")
-
-
-def _check(cfg: CfgNode) -> None:
-    values = dict(flatten(cfg))
-    if not cfg.SOLVER.CLIP_GRADIENTS.ENABLED:
-        values["SOLVER.CLIP_GRADIENTS.CLIP_TYPE"] = "full_model"
-    for key, choices in _CHOICES.items():
-        if values[key] not in choices:
-            raise InputError(f"{key} must be one of {', '.join(choices)}, not {values[key]!r}")
-    for key, (low, high) in _RANGES.items():
-        if not all(low <= number <= high for number in np.atleast_1d(values[key])):
-            raise InputError(f"{key} must be from {low} to {high}, not {values[key]}")
-    for key in ("INPUT.CROP.SIZE", "INPUT.MOSAIC.SCALES"):
-        if len(values[key]) != 2:
-            raise InputError(f"{key} takes two numbers, not {values[key]}")
-    for key, registry in (("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY), ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY)):
-        if values[key] not in registry:
-            raise InputError(f"{key} must be one of {', '.join(name for name, _ in registry)}, not {values[key]!r}")
-    if len(model_spec(cfg).pixel_mean) != len(cfg.INPUT.FORMAT):
-        raise InputError(f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}")

@@ -1,0 +1,68 @@
+"""The values that a config may hold."""
+
+from math import inf
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
+
+from wdc_sparsercnn.engine.config import flatten, model_spec
+from wdc_sparsercnn.errors import InputError
+
+_CHOICES = {
+    "MODEL.RESNETS.NORM": ("BN", "SyncBN", "FrozenBN"),
+    "INPUT.FORMAT": ("RGB", "L"),
+    "INPUT.RANDOM_FLIP": ("none", "horizontal", "vertical"),
+    "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
+    "INPUT.CROP.TYPE": ("absolute", "absolute_range", "relative", "relative_range"),
+    "SOLVER.OPTIMIZER": ("ADAMW", "MUON", "SGD"),
+    "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR", "WarmupLinearLR"),
+    "SOLVER.WARMUP_METHOD": ("linear", "constant"),
+    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("full_model",),
+    "SOLVER.AMP.DTYPE": ("auto", "bf16", "fp16"),
+    "DATALOADER.SAMPLER_TRAIN": ("TrainingSampler",),
+}
+_RANGES = {  # of a number, or of each number in a list
+    "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": (0, 1),
+    "MODEL.SET_LOSS.FOCAL_ALPHA": (0, 1),
+    "INPUT.MIN_SIZE_TRAIN": (0, 8192),
+    "INPUT.MAX_SIZE_TRAIN": (1, inf),
+    "INPUT.JITTER": (0, 4),
+    "INPUT.CROP.SIZE": (0.01, inf),
+    "INPUT.CROP.PROBABILITY": (0, 1),
+    "INPUT.CROP.RESIZE_FIRST": (1, 8192),
+    "INPUT.MOSAIC.SIZE": (64, 4096),
+    "INPUT.MOSAIC.SCALES": (0.05, 8),
+    "INPUT.MOSAIC.BACKGROUND": (0, 1),
+    "INPUT.MOSAIC.CROWDS": (0, 1),
+    "DATALOADER.NUM_WORKERS": (0, inf),
+    "SOLVER.MAX_ITER": (1, 9_999_999),
+    "SOLVER.IMS_PER_BATCH": (1, inf),
+    "SOLVER.ACCUMULATION_STEPS": (1, inf),
+    "SOLVER.CHECKPOINT_PERIOD": (1, inf),
+    "SOLVER.CHECKPOINTS_KEPT": (1, inf),
+    "SOLVER.BASE_LR": (0, inf),
+    "SOLVER.WEIGHT_DECAY": (0, inf),
+    "SOLVER.EMA_DECAY": (0, 1),
+    "SOLVER.CLIP_GRADIENTS.CLIP_VALUE": (1e-6, inf),
+}
+
+
+def check_config(cfg: CfgNode) -> None:
+    values = dict(flatten(cfg))
+    if not cfg.SOLVER.CLIP_GRADIENTS.ENABLED:
+        values["SOLVER.CLIP_GRADIENTS.CLIP_TYPE"] = "full_model"
+    for key, choices in _CHOICES.items():
+        if values[key] not in choices:
+            raise InputError(f"{key} must be one of {', '.join(choices)}, not {values[key]!r}")
+    for key, (low, high) in _RANGES.items():
+        if not all(low <= number <= high for number in np.atleast_1d(values[key])):
+            raise InputError(f"{key} must be from {low} to {high}, not {values[key]}")
+    for key in ("INPUT.CROP.SIZE", "INPUT.MOSAIC.SCALES"):
+        if len(values[key]) != 2:
+            raise InputError(f"{key} takes two numbers, not {values[key]}")
+    for key, registry in (("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY), ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY)):
+        if values[key] not in registry:
+            raise InputError(f"{key} must be one of {', '.join(name for name, _ in registry)}, not {values[key]!r}")
+    if len(model_spec(cfg).pixel_mean) != len(cfg.INPUT.FORMAT):
+        raise InputError(f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}")
