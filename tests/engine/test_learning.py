@@ -20,8 +20,8 @@ from wdc_sparsercnn.errors import InputError
 
 def random_batch(channels, ships):
     boxes = np.array([[10.0, 12, 40, 30], [50, 8, 60, 44]])[:ships]
-    # Large enough for a whole-image box to be read from P3.
-    images = torch.randint(256, (2, 160, 160, channels), dtype=torch.uint8).numpy()
+    # A whole-image box is read from P2 in the first image, and from P3 in the second.
+    images = [torch.randint(256, (side, side, channels), dtype=torch.uint8).numpy() for side in (64, 160)]
     return [as_training_input(image, boxes, np.zeros(ships, int)) for image in images]
 
 
