@@ -3,7 +3,6 @@
 name: wdc-sparsercnn
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - detectron2=0.6=cuda129*

@@ -37,7 +37,9 @@ if ! cmp -s "$spec" "$stamp"; then
   mkdir -p "$(dirname "$prefix")"
   touch "$prefix.owned"
   rm -rf "$prefix"
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" env create --quiet --prefix "$prefix" --file "$spec" >&2
+  # The first variable keeps conda from mixing in its own channel, whose builds do not fit these.
+  CONDA_DEFAULT_CHANNELS=conda-forge CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$manager" env create --quiet --prefix "$prefix" --file "$spec" >&2
   # --no-deps: Detectron2's metadata asks for a formatter version that no longer resolves.
   "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore --no-deps --no-build-isolation --editable "$root" >&2
   cp "$spec" "$stamp"

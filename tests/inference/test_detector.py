@@ -60,9 +60,9 @@ def test_result_does_not_depend_on_neighbours(detector):
 
 
 def test_more_ships_than_proposals_are_all_found(detector):
-    ships = [(x, y, x + 22, y + 8) for x in range(20, 660, 50) for y in range(20, 500, 40)]
+    ships = [(x, y, x + 22, y + 8) for x in range(20, 1040, 80) for y in range(20, 960, 80)]
     assert len(ships) > detector.spec.num_proposals
-    assert len(detector(sea(520, 680, ships))) == pytest.approx(len(ships), rel=0.03)
+    assert len(detector(sea(1040, 1070, ships))) == len(ships)
 
 
 def test_boxes_are_in_the_inputs_pixels_when_the_model_resizes():
