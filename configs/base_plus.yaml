@@ -1,4 +1,4 @@
-# Our recipe at ResNet-101 size, for GPUs. UNMEASURED: it builds and takes steps, but has never been trained.
+# Our recipe at ResNet-101 size, for GPUs. UNMEASURED: it builds, but has never been trained.
 _BASE_: base_fast.yaml
 MODEL:
   RESNETS:
