@@ -10,5 +10,9 @@ config_packages = [".".join(("wdc_sparsercnn", *folder.parts)) for folder in sor
 setup(
     packages=find_packages(include=["wdc_sparsercnn*"]) + config_packages,
     package_dir={"wdc_sparsercnn": "wdc_sparsercnn", "wdc_sparsercnn.configs": "configs"},
-    package_data={"": ["*.yaml", "*.safetensors"], "wdc_sparsercnn.scenes": ["*.json", "page/*"]},
+    package_data={
+        "": ["*.yaml", "*.safetensors"],
+        "wdc_sparsercnn.geo": ["*.json"],
+        "wdc_sparsercnn.outputs": ["page/*"],
+    },
 )

@@ -15,7 +15,7 @@ import torch
 from ultralytics import YOLO
 
 from wdc_sparsercnn import Detector
-from wdc_sparsercnn.data.images import find_images
+from wdc_sparsercnn.imagery.images import find_images
 
 TURN = 20  # images. Turns of one would time each model with its weights out of the cache, as no user runs it.
 

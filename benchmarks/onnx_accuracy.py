@@ -17,9 +17,9 @@ from detector_accuracy import score
 
 from wdc_sparsercnn import Detector
 from wdc_sparsercnn.data.datasets import load_dataset
-from wdc_sparsercnn.data.images import read_image
-from wdc_sparsercnn.inference.export import export_onnx
-from wdc_sparsercnn.inference.export.check import detect_onnx
+from wdc_sparsercnn.export import export_onnx
+from wdc_sparsercnn.export.agreement import detect_onnx
+from wdc_sparsercnn.imagery.images import read_image
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
 
 COLUMNS = ("AP", "AP50", "AP75")

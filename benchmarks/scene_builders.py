@@ -13,9 +13,9 @@ import rasterio
 from PIL import Image
 
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.scenes.radiometry import SEA_GREY
-from wdc_sparsercnn.scenes.safe import Product
-from wdc_sparsercnn.scenes.sentinel1 import Annotation
+from wdc_sparsercnn.imagery.providers.safe import Product
+from wdc_sparsercnn.imagery.providers.sentinel1 import Annotation
+from wdc_sparsercnn.imagery.radiometry import SEA_GREY
 
 _LOOKS = 4.4  # of an IW GRD product
 _SEA_AMPLITUDE = 10 ** (-18 / 20)

@@ -25,9 +25,9 @@ from scene_builders import Placed, pack, paint, scatter, write_product
 
 from wdc_sparsercnn import Detections, Detector
 from wdc_sparsercnn.data.datasets import load_dataset
-from wdc_sparsercnn.scenes.opening import open_scene
-from wdc_sparsercnn.scenes.options import OVERLAP, TILE_SIZE
-from wdc_sparsercnn.scenes.windows import Window, tile_rows
+from wdc_sparsercnn.imagery.opening import open_scene
+from wdc_sparsercnn.inference.options import OVERLAP, TILE_SIZE
+from wdc_sparsercnn.structures.windows import Window, tile_rows
 
 SIDE, SEAS = 7000, 10
 LOW_THRESHOLD = 0.05

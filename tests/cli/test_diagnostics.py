@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from wdc_sparsercnn.benchmark.measure import peak_bytes
-from wdc_sparsercnn.benchmark.operators import grid_sample_aggregate
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.engine import WDCSparseRCNN, load_config
 from wdc_sparsercnn.engine.stock import build_stock_model
+from wdc_sparsercnn.experiments.benchmark.measure import peak_bytes
+from wdc_sparsercnn.experiments.benchmark.operator_timing import grid_sample_aggregate
 from wdc_sparsercnn.ops import cpu, reference
 
 

@@ -14,7 +14,7 @@ from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
 from wdc_sparsercnn.modeling import build_detector
 from wdc_sparsercnn.visualization import marks
-from wdc_sparsercnn.visualization.models import default_names
+from wdc_sparsercnn.visualization.sources import default_names
 
 SHIPS = [[40, 60, 36, 10], [150, 30, 10, 32]]
 
@@ -177,7 +177,7 @@ import sys
 sys.modules.update(dict.fromkeys(["detectron2", "faster_coco_eval", "matplotlib"]))
 import wdc_sparsercnn.cli.visualize
 assert "torch" not in sys.modules
-import wdc_sparsercnn.visualization.boxes
+import wdc_sparsercnn.outputs.pictures
 del sys.modules["matplotlib"]
 sys.exit(wdc_sparsercnn.cli.main("visualize detections sea.png --gt gt.json --output out.png".split()))
 """

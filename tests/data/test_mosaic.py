@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wdc_sparsercnn.data.clutter import Clutter
-from wdc_sparsercnn.data.jitter import jitter_radiometry
-from wdc_sparsercnn.data.mosaic import Mosaic
+from wdc_sparsercnn.data.augment.clutter import Clutter
+from wdc_sparsercnn.data.augment.jitter import jitter_radiometry
+from wdc_sparsercnn.data.augment.mosaic import Mosaic
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.data.resample import resize_short_side, with_channels
+from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
 
 
 def painted(rng, count=8):

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from wdc_sparsercnn.data.checks import verify_images
-from wdc_sparsercnn.data.coco import read_coco
 from wdc_sparsercnn.data.datasets import load_dataset
+from wdc_sparsercnn.data.formats.coco import read_coco
 from wdc_sparsercnn.errors import InputError
 
 LABELS = {"a b": [("ship", -1, 2, 10.5, 12), ("ship", 20, 4, 64, 32)], "c": [], "d": [("ship", 1, 1, 3, 4)]}

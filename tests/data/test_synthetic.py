@@ -4,8 +4,8 @@ import numpy as np
 
 from wdc_sparsercnn.data.checks import verify_images
 from wdc_sparsercnn.data.datasets import load_dataset
-from wdc_sparsercnn.data.images import read_image
 from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
+from wdc_sparsercnn.imagery.images import read_image
 
 
 def test_boxes_are_tight_around_bright_ships(tmp_path):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from wdc_sparsercnn.data.coco import read_coco
+from wdc_sparsercnn.data.formats.coco import read_coco
 
 
 @pytest.fixture

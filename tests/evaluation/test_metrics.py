@@ -6,7 +6,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from wdc_sparsercnn.data.coco import read_coco
+from wdc_sparsercnn.data.formats.coco import read_coco
 from wdc_sparsercnn.evaluation import evaluate, format_metrics
 
 APS = ("AP", "AP50", "AP75", "APs", "APm", "APl")

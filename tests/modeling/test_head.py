@@ -7,12 +7,12 @@ from torch import nn
 
 from wdc_sparsercnn.engine.stock import StockPooler
 from wdc_sparsercnn.modeling import ModelSpec
-from wdc_sparsercnn.modeling.boxes import apply_deltas, generalized_iou, iou
 from wdc_sparsercnn.modeling.dynamic_conv import DynamicConv
 from wdc_sparsercnn.modeling.head import SelfAttention
 from wdc_sparsercnn.modeling.pema import PositionEncodedAttention
 from wdc_sparsercnn.modeling.pooler import Pooler
 from wdc_sparsercnn.modeling.proposals import DenseGuesses, ImageProposals, LearnedProposals
+from wdc_sparsercnn.structures.boxes import apply_deltas, generalized_iou, iou
 
 SIZES = torch.tensor([[200.0, 100.0], [150.0, 300.0]])
 

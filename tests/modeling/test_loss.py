@@ -6,10 +6,10 @@ import torch
 from torchvision.ops import generalized_box_iou_loss, sigmoid_focal_loss
 
 from wdc_sparsercnn.modeling import LossSpec
-from wdc_sparsercnn.modeling.detector import Predictions
 from wdc_sparsercnn.modeling.loss import detection_loss
 from wdc_sparsercnn.modeling.matcher import Targets
 from wdc_sparsercnn.modeling.proposals import DenseGuesses
+from wdc_sparsercnn.modeling.sparse_rcnn import Predictions
 
 CPU, SIZE = torch.device("cpu"), torch.tensor([[100.0, 50.0]])
 ONE_SHIP = Targets.pad([torch.tensor([[10.0, 10, 30, 20]])], [torch.tensor([0])], CPU)

@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import torch  # here, so that --help needs no PyTorch
 
-    from wdc_sparsercnn.benchmark import models, operators
-    from wdc_sparsercnn.benchmark.measure import format_table
+    from wdc_sparsercnn.experiments.benchmark import model_timing, operator_timing
+    from wdc_sparsercnn.experiments.benchmark.measure import format_table
     from wdc_sparsercnn.runtime import choose_device, choose_precision, describe_device, keep_freed_memory
 
     if args.rounds < 1 or any(size % 32 or not 64 <= size <= 4096 for size in (*args.sizes, args.train_size)):
@@ -29,17 +29,17 @@ def run(args: argparse.Namespace) -> int:
     keep_freed_memory()  # both sides gain from it
     torch.manual_seed(0)
     parts = {
-        "aggregation": [operators.aggregation(device, size, args.rounds) for size in args.sizes],
-        "roi-align": [operators.roi_align(device, size, args.rounds) for size in args.sizes],
-        "inference": [models.inference(device, args.sizes, args.rounds)],
-        "training": [models.training(device, args.train_size, args.rounds)],
-        "trainer": [models.trainer_overhead(device, args.rounds)],
+        "aggregation": [operator_timing.aggregation(device, size, args.rounds) for size in args.sizes],
+        "roi-align": [operator_timing.roi_align(device, size, args.rounds) for size in args.sizes],
+        "inference": [model_timing.inference(device, args.sizes, args.rounds)],
+        "training": [model_timing.training(device, args.train_size, args.rounds)],
+        "trainer": [model_timing.trainer_overhead(device, args.rounds)],
     }
     rows = []
     for name in args.only:
         print(f"timing {name}", file=sys.stderr)
         rows += [row for part in parts[name] for row in part]
     print(f"{describe_device(device)}; PyTorch {torch.__version__}; default precision {choose_precision(device)}")
-    print(f"The machine reaches: {operators.machine_limits(device, args.rounds)}\n")
+    print(f"The machine reaches: {operator_timing.machine_limits(device, args.rounds)}\n")
     print(format_table(rows))
     return 0

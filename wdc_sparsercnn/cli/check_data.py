@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wdc_sparsercnn.data.checks import bulleted
-from wdc_sparsercnn.data.report import describe_folder
+from wdc_sparsercnn.data.inspection import describe_folder
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.files import write_text
 

@@ -18,9 +18,9 @@ def run(args: argparse.Namespace) -> int:
     from wdc_sparsercnn import Detector  # here, so that --help needs no PyTorch
     from wdc_sparsercnn.data.datasets import load_dataset
     from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
-    from wdc_sparsercnn.detecting.folder import detect_files
-    from wdc_sparsercnn.detecting.inputs import PICTURES_NAME
     from wdc_sparsercnn.engine import load_config, run
+    from wdc_sparsercnn.inference.folder import detect_files
+    from wdc_sparsercnn.inference.inputs import PICTURES_NAME
 
     output = args.output or unused_path(Path("output/demo"))
     data = args.ssdd or unused_path(output / "synthetic")

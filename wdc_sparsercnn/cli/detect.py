@@ -39,10 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from wdc_sparsercnn.detecting.detector import Detector  # here, so that --help needs no PyTorch
-    from wdc_sparsercnn.detecting.folder import detect_files
-    from wdc_sparsercnn.detecting.team import join_team, own_gpu
-    from wdc_sparsercnn.scenes.options import SceneOptions
+    from wdc_sparsercnn.inference.detector import Detector  # here, so that --help needs no PyTorch
+    from wdc_sparsercnn.inference.folder import detect_files
+    from wdc_sparsercnn.inference.options import SceneOptions
+    from wdc_sparsercnn.inference.team import join_team, own_gpu
 
     options = SceneOptions(
         units=args.units,

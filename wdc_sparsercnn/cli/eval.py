@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from wdc_sparsercnn.data.coco import read_coco
+from wdc_sparsercnn.data.formats.coco import read_coco
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.evaluation import evaluate, format_metrics
 from wdc_sparsercnn.evaluation.bootstrap import bootstrap_intervals

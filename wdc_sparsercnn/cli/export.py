@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     if output.exists() and not args.overwrite:
         raise InputError(f"{output} exists. Choose another --output, or add --overwrite.")
 
-    from wdc_sparsercnn.inference.export import export_onnx  # here, so that --help needs no PyTorch
+    from wdc_sparsercnn.export import export_onnx  # here, so that --help needs no PyTorch
     from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
 
     source = (args.model or SHIPPED_MODEL).expanduser()

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from wdc_sparsercnn.sweep import definition, runner  # here, so that --help needs no PyTorch
+    from wdc_sparsercnn.experiments.sweep import definition, runner  # here, so that --help needs no PyTorch
 
     if len(args.opts) % 2:
         raise InputError(f"overrides come in pairs, as in SOLVER.MAX_ITER 1000, but got: {args.opts}")

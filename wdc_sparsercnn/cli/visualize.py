@@ -115,7 +115,7 @@ def _one_each(values: Sequence[Any], option: str, count: int, thing: str) -> lis
 
 def _load_models(args: argparse.Namespace, dataset: Any) -> list[Any]:
     from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
-    from wdc_sparsercnn.visualization.models import Model, Network, Results, default_names
+    from wdc_sparsercnn.visualization.sources import Model, Network, Results, default_names
 
     typed = args.model or [_SHIPPED]
     paths = [SHIPPED_MODEL if text == _SHIPPED else Path(text).expanduser() for text in typed]

@@ -2,9 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from wdc_sparsercnn.data.images import image_size
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.imagery.images import image_size
 
 _FAULTS_SHOWN = 10
 _THREADS = 8

@@ -4,7 +4,7 @@ import difflib
 import os
 from pathlib import Path
 
-from wdc_sparsercnn.data.layouts import find_layout, split_name
+from wdc_sparsercnn.data.formats.layouts import find_layout, split_name
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.data.splits import load_split
 from wdc_sparsercnn.errors import InputError

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wdc_sparsercnn.data.polygons import Outline
+from wdc_sparsercnn.structures.outlines import Outline
 
 
 @dataclass(frozen=True, eq=False)

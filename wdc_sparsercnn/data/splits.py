@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from wdc_sparsercnn.data.labels import Faults, ids_from_names
-from wdc_sparsercnn.data.layouts import UNSPLIT, Layout
+from wdc_sparsercnn.data.formats.labels import Faults, ids_from_names
+from wdc_sparsercnn.data.formats.layouts import UNSPLIT, Layout
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
 

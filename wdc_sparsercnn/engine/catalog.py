@@ -9,9 +9,9 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from wdc_sparsercnn.data.datasets import BUILTIN_DATASETS, load_dataset
-from wdc_sparsercnn.data.polygons import read_outline
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.structures.outlines import read_outline
 
 
 def register_builtin_datasets() -> None:

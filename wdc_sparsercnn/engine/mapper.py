@@ -13,12 +13,12 @@ from detectron2.config import CfgNode
 from detectron2.data import transforms
 from detectron2.structures import Boxes, Instances, PolygonMasks
 
-from wdc_sparsercnn.data.images import read_image
-from wdc_sparsercnn.data.jitter import jitter_radiometry
-from wdc_sparsercnn.data.mosaic import Mosaic, Sample, flipped, mirrored
-from wdc_sparsercnn.data.polygons import moved
+from wdc_sparsercnn.data.augment.jitter import jitter_radiometry
+from wdc_sparsercnn.data.augment.mosaic import Mosaic, Sample, flipped, mirrored
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.data.resample import resize_short_side, with_channels
+from wdc_sparsercnn.imagery.images import read_image
+from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
+from wdc_sparsercnn.structures.outlines import moved
 
 _CACHE_BYTES = 512 << 20  # for each loading process
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wdc_sparsercnn.data.labels import faults_in, read_json
+from wdc_sparsercnn.data.formats.labels import faults_in, read_json
 from wdc_sparsercnn.errors import InputError
 
 MAX_MAGNITUDE = 1e9

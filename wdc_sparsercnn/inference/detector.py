@@ -1,119 +1,124 @@
-"""A trained model on images that it can take in one pass."""
+"""`Detector`: an image or a whole scene in, ships out."""
 
+import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, overload
 
 import numpy as np
-import torch
 
-from wdc_sparsercnn.data.resample import resize_short_side, with_channels
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.inference.fold import fold_for_inference
-from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_weights
-from wdc_sparsercnn.modeling import build_detector
-from wdc_sparsercnn.modeling.detector import LIKELY_SCORE, MOST_OBJECTS
-from wdc_sparsercnn.runtime import autocast, choose_device, choose_precision, keep_freed_memory
+from wdc_sparsercnn.geo.land import Land, load_land
+from wdc_sparsercnn.imagery.images import as_image, read_image
+from wdc_sparsercnn.imagery.opening import (
+    LARGEST_CHIP_PIXELS,
+    is_scene,
+    open_scene,
+    scene_from_array,
+    scene_from_picture,
+)
+from wdc_sparsercnn.imagery.scene import Scene
+from wdc_sparsercnn.inference.describe import describe_ships, is_beside_water, overview_text
+from wdc_sparsercnn.inference.journal import Journal, stamp
+from wdc_sparsercnn.inference.options import SHORELINE, SceneOptions
+from wdc_sparsercnn.inference.predictor import Detections, ImageDetector, NeedsTiles
+from wdc_sparsercnn.inference.search import Search, Tiling
+from wdc_sparsercnn.structures.ships import SceneResult
 
-MAX_PIXELS = 4096 * 4096
+_REPORT_CROPS, _REPORT_PIXELS = 20_000, 60_000_000  # about 100 MB in all
 
-
-class NeedsTiles(InputError):
-    """The image is too large or too crowded for one pass."""
-
-
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """One image's ships, the surest first."""
-
-    boxes: np.ndarray  # (n, 4) float32: x1, y1, x2, y2 in the input's pixels
-    scores: np.ndarray  # (n,) float32, from 0 to 1
-    labels: np.ndarray  # (n,) int64: indices into `Detector.class_names`
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def take(self, rows: np.ndarray) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
-
-    def above(self, threshold: float) -> "Detections":
-        """Those that reach `threshold` and have an area."""
-        return self.take((self.scores >= threshold) & (self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
+Source = str | os.PathLike | np.ndarray
 
 
-class ImageDetector:
-    def __init__(self, file: ModelFile, device: torch.device, dtype: torch.dtype, source: object = "the model") -> None:
-        self.spec, self.class_names, self.score_threshold = file.spec, file.class_names, file.score_threshold
-        self.device, self.dtype, self.source = device, dtype, source
-        if device.type == "cpu":
-            keep_freed_memory()
-        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
-            self._model = build_detector(file.spec)
-        check_weights(self._model.state_dict(), file.weights, source)
-        self._model.load_state_dict(file.weights)
-        fold_for_inference(self._model.to(device), dtype)
+class Detector(ImageDetector):
+    """A trained model, ready to use: `Detector.load()("harbour.png").boxes`."""
 
-    @classmethod
-    def load(
-        cls,
-        path: str | os.PathLike | None = None,
-        device: str | torch.device | None = None,
-        *,
-        precision: str = "auto",
-        scale: float | None = None,
-    ) -> Self:
-        """Load a model file, by default the shipped one, onto a GPU if there is one.
+    @overload
+    def __call__(self, image: Source, score_threshold: float | None = None, **options: Any) -> Detections: ...
+    @overload
+    def __call__(
+        self, image: Sequence[Source], score_threshold: float | None = None, **options: Any
+    ) -> list[Detections]: ...
 
-        Args:
-            precision: "fp32", "bf16", "fp16", or "auto" for the lowest that the hardware computes natively.
-            scale: magnify images by this, in place of the model's own resizing.
+    def __call__(
+        self, image: Source | Sequence[Source], score_threshold: float | None = None, **options: Any
+    ) -> Detections | list[Detections]:
+        """Find ships in a file, a Sentinel-1 product, or an array (H, W) or (H, W, C). A list gives a list.
+
+        `options` are the fields of `SceneOptions`, such as `units` and `land`.
         """
-        source, chosen = SHIPPED_MODEL if path is None else Path(path).expanduser(), choose_device(device)
-        file = ModelFile.load(source)
-        if scale is not None:
-            file = replace(file, spec=replace(file.spec, min_size=0, scale=scale))
-        return cls(file, chosen, choose_precision(chosen, precision), source)
+        if isinstance(image, list | tuple):
+            return [self(one, score_threshold, **options) for one in image]
+        settings = SceneOptions(**options)
+        with open_input(image, settings) as scene:
+            return self.search(scene, self.threshold(score_threshold), settings)
 
-    def threshold(self, asked: float | None) -> float:
-        return self.score_threshold if asked is None else check_threshold(asked)
+    def survey(self, image: Source, score_threshold: float | None = None, **options: Any) -> SceneResult:
+        """Like calling the detector, but each ship comes with its position, time, length and axis."""
+        settings, threshold = SceneOptions(**options), self.threshold(score_threshold)
+        with open_input(image, settings) as scene:
+            return self.describe(scene, self.search(scene, threshold, settings), threshold)
 
-    @property
-    def most_pixels(self) -> int:
-        """In one image, before it is magnified."""
-        return int(MAX_PIXELS / (1 if self.spec.min_size else max(self.spec.scale, 1) ** 2))
-
-    def detect_pixels(
-        self, pixels: np.ndarray, score_threshold: float | None = None, source: str = "the image"
+    def search(
+        self, scene: Scene, threshold: float, options: SceneOptions, journal: Journal | None = None
     ) -> Detections:
-        """One pass over pixels that are on the 0-255 scale of `read_image`."""
-        threshold, (height, width) = self.threshold(score_threshold), pixels.shape[:2]
-        if height * width > self.most_pixels:
-            raise NeedsTiles(f"{source}: {width} x {height} is over the limit of {self.most_pixels:,} pixels")
-        # Images go singly, so that no result depends on a neighbour.
-        (found,) = self.guess([self.resized(pixels)], width, height, source)
-        if self.spec.image_proposals and np.count_nonzero(found.scores >= max(threshold, LIKELY_SCORE)) > MOST_OBJECTS:
-            raise NeedsTiles(f"{source}: it holds over {MOST_OBJECTS} objects, the most for one image")
-        return found.above(threshold)
+        """Adds what was done to the scene's notes. With a `journal`, it also shows progress."""
+        tiling = Tiling.choose(self, options, threshold)
+        if scene.picture is not None:
+            with suppress(NeedsTiles):
+                return self.detect_pixels(scene.picture, threshold, str(scene.path or scene.name))
+        land = source.over(scene) if (source := land_of(options)) else None
+        found, note = Search(self, scene, tiling, threshold, land).run(journal or Journal(), journal is not None)
+        scene.notes += [note, *(land.notes if land else ["Land is not masked, as asked."])]
+        if land and (inland := land.inland(found.boxes, partial(is_beside_water, scene))).any():
+            scene.notes.append(f"Detections dropped as being on land: {inland.sum():,}.")
+            return found.take(~inland)
+        return found
 
-    def resized(self, pixels: np.ndarray) -> np.ndarray:
-        spec = self.spec
-        return resize_short_side(with_channels(pixels, len(spec.pixel_mean)), spec.min_size, spec.max_size, spec.scale)
-
-    def guess(self, batch: Sequence[np.ndarray], width: int, height: int, source: str) -> list[Detections]:
-        """A row for every proposal, in each of the `resized` copies of images that are `width` by `height`."""
-        with torch.inference_mode(), autocast(self.device, self.dtype):
-            found = self._model.detect(*self._model.collate([torch.tensor(x).permute(2, 0, 1) for x in batch]))
-        boxes, scores, labels = (column.cpu().numpy() for column in found)
-        if not np.isfinite(scores).all():
-            raise InputError(f"{source}: the model overflowed in {self.dtype}. Try the precision fp32.")
-        scale = np.array([width / batch[0].shape[1], height / batch[0].shape[0]] * 2, np.float32)
-        boxes = np.minimum(boxes * scale, np.array([width, height] * 2, np.float32))
-        return [Detections(*columns) for columns in zip(boxes, scores, labels, strict=True)]
+    def describe(self, scene: Scene, found: Detections, threshold: float, share: float = 0) -> SceneResult:
+        """`share` is this scene's part of the pictures that one report can hold."""
+        return SceneResult(
+            file=str(scene.path or scene.name),
+            width=scene.width,
+            height=scene.height,
+            georeferenced=scene.georeference is not None,
+            score_threshold=threshold,
+            ships=describe_ships(scene, found, self.class_names, int(share * _REPORT_CROPS)),
+            notes=scene.notes,
+            overview=overview_text(scene, int(math.sqrt(share * _REPORT_PIXELS))) if share else "",
+        )
 
 
-def check_threshold(threshold: float) -> float:
-    if not 0 <= threshold <= 1:
-        raise InputError(f"a score threshold lies between 0 and 1, as in 0.4, but got {threshold}")
-    return threshold
+def open_input(image: Any, options: SceneOptions) -> Scene:
+    if isinstance(image, str | os.PathLike):
+        path = Path(image).expanduser()
+        if options.asks_for_scene or is_scene(path, options.units is not None):
+            return open_scene(path, band=options.band, units=options.units)
+        return scene_from_picture(read_image(path), path)
+    array = np.asanyarray(image)
+    if options.band is not None:
+        raise InputError("a band is chosen only in a file. Of an array, give that band alone")
+    has_units = options.units is not None and array.dtype != np.uint8
+    if options.asks_for_scene or has_units or math.prod(array.shape[:2]) > LARGEST_CHIP_PIXELS:
+        return scene_from_array(array, units=options.units)
+    return scene_from_picture(as_image(array))
+
+
+def land_of(options: SceneOptions) -> Land | None:
+    return (
+        None if options.land is None else _load_land(os.fspath(options.land), options.land_margin, land_stamp(options))
+    )
+
+
+def land_stamp(options: SceneOptions) -> str:
+    """Changes when the user's polygons do."""
+    is_file = options.land not in (None, SHORELINE) and (path := Path(options.land or "").expanduser()).is_file()
+    return repr(stamp(path)) if is_file else ""
+
+
+@lru_cache(maxsize=2)
+def _load_land(source: str, margin_m: float | None, _stamp: str) -> Land:
+    return load_land(source, margin_m)

@@ -5,7 +5,6 @@ from functools import partial
 import torch
 from torch import nn
 
-from wdc_sparsercnn.modeling.detector import SparseRCNN
 from wdc_sparsercnn.modeling.dynamic_conv import DynamicConv
 from wdc_sparsercnn.modeling.fpn import FeaturePyramid
 from wdc_sparsercnn.modeling.head import SelfAttention, Stage
@@ -13,6 +12,7 @@ from wdc_sparsercnn.modeling.pema import PositionEncodedAttention
 from wdc_sparsercnn.modeling.pooler import Pooler
 from wdc_sparsercnn.modeling.proposals import ImageProposals, LearnedProposals
 from wdc_sparsercnn.modeling.resnet import ResNet
+from wdc_sparsercnn.modeling.sparse_rcnn import SparseRCNN
 from wdc_sparsercnn.modeling.spec import ModelSpec
 from wdc_sparsercnn.modeling.wdc import DeformableConv, WaveletDeformableConv
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.boxes import apply_deltas, self_iou
 from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, linear_norm_relu
+from wdc_sparsercnn.structures.boxes import apply_deltas, self_iou
 
 
 class SelfAttention(nn.Module):

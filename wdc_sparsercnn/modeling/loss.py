@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wdc_sparsercnn.modeling.boxes import centre_and_size, corner_scale, generalized_iou, iou
-from wdc_sparsercnn.modeling.detector import Predictions
 from wdc_sparsercnn.modeling.matcher import Targets, hungarian_match
 from wdc_sparsercnn.modeling.proposals import DenseGuesses
+from wdc_sparsercnn.modeling.sparse_rcnn import Predictions
 from wdc_sparsercnn.modeling.spec import LossSpec
+from wdc_sparsercnn.structures.boxes import centre_and_size, corner_scale, generalized_iou, iou
 
 # A cell learns an object if it is this near its centre: a share of the object's size, or of the stride.
 _CORE_OF_OBJECT, _CORE_OF_STRIDE = 0.2, 1.0

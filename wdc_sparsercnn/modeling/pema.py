@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.boxes import area, centre_and_size, corner_scale, from_centre
 from wdc_sparsercnn.modeling.layers import linear_norm_relu
+from wdc_sparsercnn.structures.boxes import area, centre_and_size, corner_scale, from_centre
 
 _CENTRED_FRAME = 64.0  # pixels: about a ship's length
 

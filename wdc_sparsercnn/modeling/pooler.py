@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from wdc_sparsercnn import ops
-from wdc_sparsercnn.modeling.boxes import area, centre_and_size, from_centre
+from wdc_sparsercnn.structures.boxes import area, centre_and_size, from_centre
 
 _CANONICAL_SIZE, _CANONICAL_STRIDE = 224, 16  # FPN's rule: a 224-pixel box is read from P4
 

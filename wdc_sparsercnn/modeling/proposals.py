@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.boxes import corner_scale, from_centre, self_iou, take_rows
 from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, conv_norm
+from wdc_sparsercnn.structures.boxes import corner_scale, from_centre, self_iou, take_rows
 
 _CANDIDATES_PER_PROPOSAL, _SPARE_CANDIDATES = 2, 200  # one large ship alone lights up a hundred cells
 _DUPLICATE_IOU = 0.6

@@ -10,11 +10,11 @@ from wdc_sparsercnn import Detections
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.visualization import marks
 from wdc_sparsercnn.visualization.marks import Boxes, HeatMap
-from wdc_sparsercnn.visualization.models import Model, Network
 from wdc_sparsercnn.visualization.outcomes import match
 from wdc_sparsercnn.visualization.sheet import ColourBar, Panel, Row, compose
+from wdc_sparsercnn.visualization.sources import Model, Network
 from wdc_sparsercnn.visualization.subjects import Subject
-from wdc_sparsercnn.visualization.windows import close_ups
+from wdc_sparsercnn.visualization.zoom import close_ups
 
 MAGNITUDE = ColourBar("Mean magnitude over channels", {0: "low", 1: "high"})
 

@@ -7,14 +7,14 @@ import torch
 from matplotlib.figure import Figure
 
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.modeling.boxes import iou
+from wdc_sparsercnn.structures.boxes import iou
 from wdc_sparsercnn.visualization.comparisons import row_label, truth_marks
 from wdc_sparsercnn.visualization.marks import Boxes, HeatMap, Style
-from wdc_sparsercnn.visualization.models import Network
 from wdc_sparsercnn.visualization.probe import Heat, Tracks
 from wdc_sparsercnn.visualization.sheet import ColourBar, Panel, Row, compose
+from wdc_sparsercnn.visualization.sources import Network
 from wdc_sparsercnn.visualization.subjects import Subject
-from wdc_sparsercnn.visualization.windows import around, bounds, close_ups, holds
+from wdc_sparsercnn.visualization.zoom import around, bounds, close_ups, holds
 
 _ROI = Style("RoI", "white", (0, (2.5, 1.2)), 0.6)
 _SHIP = Style("Final box", "#ff6a2b")

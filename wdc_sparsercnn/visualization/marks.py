@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
 from wdc_sparsercnn.visualization.probe import Heat
-from wdc_sparsercnn.visualization.windows import centres, holds
+from wdc_sparsercnn.visualization.zoom import centres, holds
 
 COLOUR_MAP = "viridis"
 _MOST_LABELS = 6  # in one view: more would hide the ships

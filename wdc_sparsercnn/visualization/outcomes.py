@@ -7,7 +7,7 @@ import torch
 
 from wdc_sparsercnn import Detections
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.modeling.boxes import area, iou
+from wdc_sparsercnn.structures.boxes import area, iou
 
 HIT_IOU = 0.5
 

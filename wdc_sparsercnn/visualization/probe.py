@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.data.resample import resize_short_side, with_channels
+from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
 from wdc_sparsercnn.inference.model_file import ModelFile
 from wdc_sparsercnn.modeling import build_detector
-from wdc_sparsercnn.modeling.boxes import centre_and_size, from_centre
 from wdc_sparsercnn.modeling.resnet import STAGES
 from wdc_sparsercnn.modeling.wdc import WaveletDeformableConv
+from wdc_sparsercnn.structures.boxes import centre_and_size, from_centre
 from wdc_sparsercnn.visualization.subjects import Point
 
 _TAPS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])

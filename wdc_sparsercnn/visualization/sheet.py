@@ -13,11 +13,11 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from wdc_sparsercnn.data.resample import resample, with_channels
 from wdc_sparsercnn.files import atomic_write
+from wdc_sparsercnn.imagery.resample import resample, with_channels
 from wdc_sparsercnn.visualization.marks import COLOUR_MAP, Boxes, Look, Mark, Style, plain
 from wdc_sparsercnn.visualization.subjects import Subject
-from wdc_sparsercnn.visualization.windows import STRIP_HEIGHT, around, whole
+from wdc_sparsercnn.visualization.zoom import STRIP_HEIGHT, around, whole
 
 _PAGE_WIDTH, _PANEL_WIDTHS, _PANEL_SHAPES = 7.0, (1.35, 3.2), (0.25, 1.5)
 _GAP, _LINE, _FONT_POINTS, _DPI = 0.04, 0.135, 8, 300

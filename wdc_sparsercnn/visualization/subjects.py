@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wdc_sparsercnn.data.coco import read_coco
 from wdc_sparsercnn.data.datasets import load_dataset
-from wdc_sparsercnn.data.images import read_image
-from wdc_sparsercnn.data.locating import name_key
+from wdc_sparsercnn.data.formats.coco import read_coco
+from wdc_sparsercnn.data.formats.locating import name_key
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.imagery.images import read_image
 
 Point = tuple[float, float]
 

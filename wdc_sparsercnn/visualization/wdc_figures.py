@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.visualization.comparisons import MAGNITUDE, row_label, truth_marks
 from wdc_sparsercnn.visualization.marks import HeatMap, Points, Shade, Style
-from wdc_sparsercnn.visualization.models import Network
 from wdc_sparsercnn.visualization.probe import Sampling
 from wdc_sparsercnn.visualization.sheet import Panel, Row, compose
+from wdc_sparsercnn.visualization.sources import Network
 from wdc_sparsercnn.visualization.subjects import Point, Subject
-from wdc_sparsercnn.visualization.windows import around, bounds, centres, square_at
+from wdc_sparsercnn.visualization.zoom import around, bounds, centres, square_at
 
 _CHOSEN = Style("Chosen pixel", "#f0e442", marker="*")
 _REGULAR = Style("Regular 3 x 3 grid", "white", marker="s")

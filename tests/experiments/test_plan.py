@@ -1,0 +1,100 @@
+import io
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+
+from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.engine.config_file import CONFIG_FOLDER
+from wdc_sparsercnn.experiments.sweep.definition import read_sweep
+from wdc_sparsercnn.experiments.sweep.plan import plan_runs, row_config
+from wdc_sparsercnn.experiments.sweep.scheduler import make_slots
+
+PACKAGED = sorted((CONFIG_FOLDER / "ablations").glob("*.yaml"))
+
+
+@pytest.mark.parametrize("file", PACKAGED, ids=lambda file: file.stem)
+def test_the_rows_of_each_packaged_sweep_load_and_differ(file):
+    sweep = read_sweep(file)
+    configs = [row_config(sweep, row).dump() for row in sweep.rows if row.config]
+    assert len(set(configs)) == len(configs) > 1
+
+
+def test_a_dry_run_lists_the_grid_and_writes_nothing(sweep, tmp_path, capsys):
+    grid = {"MODEL.PEMA.ENABLED": [True, False], "SOLVER.BASE_LR": [0.1, 0.01]}
+    assert sweep("--dry-run", "--seeds=3,4", "SOLVER.MAX_ITER", "7", grid=grid) == 0
+    printed = capsys.readouterr().out
+    assert "8 runs" in printed and "PEMA=False, BASE_LR=0.01, seed 4: 7 steps" in printed
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_title_that_the_locale_lacks_is_escaped(sweep, monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert sweep("--dry-run", title="Größe") == 0
+    assert rb"Gr\xf6\xdfe: 1 runs" in console.buffer.getvalue()
+
+
+def test_a_packaged_sweep_is_found_by_name_and_planned_without_its_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    assert main(["sweep", "table3_fast.yaml", "--output", str(tmp_path / "out"), "--dry-run"]) == 0
+    assert "cannot start on this machine" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"rows": [{"name": "a"}, {"name": "b", "overrides": {"SOLVER.BASE_RL": 1}}]}, "SOLVER.BASE_LR"),
+        ({"rows": [{"name": "a"}, {"name": "b", "overrides": {"MODEL.SPARSE_RCNN.NUM_HEADS": 7}}]}, "row 'b'"),
+        ({"rows": [{"name": "a"}, {"name": "b", "overrides": {"DATASETS.TEST": "absent:test"}}]}, "absent"),
+        ({"rows": [{"name": "a"}, {"name": "b", "results": "absent.json"}]}, "absent.json"),
+        ({"rows": [{"name": "a b"}, {"name": "A/b"}]}, "two rows"),
+        ({"rows": [{"name": "a", "overides": {}}]}, "no field 'overides'"),
+        ({"grid": {"SEED": [1, 2]}}, "--seeds"),
+        ({"grid": {"SOLVER.MAX_ITER": list(range(1001))}}, "over 1,000 runs"),
+        ({"rows": [{"name": "a", "overrides": {"MODEL.WEIGHTS": "shipped"}}]}, "do not fit"),
+        ({"rows": [{"name": "a", "overrides": {"MODEL.RESNETS.IMAGENET_WEIGHTS": "absent.pth"}}]}, "absent.pth"),
+        ({"rows": [{"name": 0.1}]}, "in quotes"),
+        ({"seeds": 3}, "a list"),
+        ({"seeds": [1, 1]}, "different whole numbers"),
+        ({"columns": {"WDC": "MODEL.WDC"}}, "no config key"),
+    ],
+)
+def test_a_fault_in_any_row_stops_the_sweep_before_it_starts(sweep, tmp_path, capsys, fields, message):
+    assert sweep(**fields) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("jobs", "gpus_per_run", "expected"),
+    [(None, 1, ["4", "5", "7", "9"]), (None, 2, ["4,5", "7,9"]), (None, 3, ["4,5,7"]), (3, 2, ["4,5", "7,9", "4,5"])],
+)
+def test_runs_are_spread_over_the_visible_gpus(monkeypatch, jobs, gpus_per_run, expected):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,7,9")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    assert [slot.environment["CUDA_VISIBLE_DEVICES"] for slot in make_slots("cuda", jobs, gpus_per_run)] == expected
+
+
+def test_images_that_changed_in_place_make_a_new_run(sweep, sample_data, tmp_path):
+    data = shutil.copytree(sample_data, tmp_path / "data")
+    sweep("--dry-run", rows=[{"name": "a", "overrides": {"DATASETS.TRAIN": f"{data}:train"}}])
+    (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
+    run.save(finished=True)
+    Image.new("L", (96, 96)).save(data / "images/train/000001.png")
+    (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
+    assert (run.finished, run.changes) == (False, ["the training images changed"])
+
+
+def test_table_1_goes_on_without_mask_rcnn_where_there_are_no_polygons(sample_data, tmp_path, capsys):
+    data = [
+        "DATASETS.TRAIN",
+        f"{sample_data}:train",
+        "DATASETS.TEST",
+        f"{sample_data}:test",
+        "MODEL.RESNETS.DEPTH",
+        "18",
+    ]
+    assert main(["sweep", "table1_ssdd.yaml", "--output", str(tmp_path), "--dry-run", *data]) == 0
+    printed = capsys.readouterr()
+    assert "5 runs" in printed.out and "'Mask R-CNN' is not run" in printed.err

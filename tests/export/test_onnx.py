@@ -1,0 +1,218 @@
+"""Tracing is slow, so two exports serve all the tests: the shipped model, and a small one in the paper's style."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+
+from wdc_sparsercnn import Detector, export
+from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.data.datasets import load_dataset
+from wdc_sparsercnn.export.agreement import detect_onnx
+from wdc_sparsercnn.export.resize import RESAMPLE
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
+from wdc_sparsercnn.modeling import ModelSpec, build_detector, resnet
+
+REPOSITORY = Path(__file__).parents[2]
+PAPER_STYLE = ModelSpec(
+    num_classes=3,
+    min_size=480,
+    max_size=640,
+    depth=50,
+    wdc_stages=("res5",),
+    fpn_channels=8,
+    deformable_fpn=False,
+    num_proposals=24,
+    num_stages=1,
+    width=16,
+    feedforward=16,
+    box_layers=1,
+    pema=False,
+    dynamic_channels=4,
+)
+
+
+def sea(height, width, ships):
+    rng = np.random.default_rng(0)
+    image = rng.rayleigh(18, (height, width))
+    for x1, y1, x2, y2 in ships:
+        image[y1:y2, x1:x2] = rng.uniform(215, 300, (y2 - y1, x2 - x1))
+    return image.clip(0, 255).astype(np.uint8)
+
+
+def open_session(model):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options)
+
+
+def assert_same(found, expected):
+    """`found` starts with the boxes of `expected`, in an order that near ties may change."""
+    gaps = np.abs(expected.boxes[:, None] - found.boxes[: len(expected)]).max(-1)
+    gaps += expected.labels[:, None] != found.labels[: len(expected)]
+    assert gaps.min(1).max() < 0.05
+    np.testing.assert_allclose(found.scores[: len(expected)], expected.scores, atol=0.005)
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "ships.onnx"
+    path.write_text("an earlier export")
+    assert main(["export", "--output", str(path), "--overwrite"]) == 0
+    return path
+
+
+@pytest.fixture(scope="module")
+def session(shipped):
+    return open_session(shipped)
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return Detector.load(device="cpu", precision="fp32")
+
+
+@pytest.fixture(scope="module")
+def paper_style(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    with pytest.MonkeyPatch.context() as patch, torch.no_grad():
+        patch.setitem(resnet.BLOCK_COUNTS, 50, (1, 1, 1, 1))
+        torch.manual_seed(0)
+        model = build_detector(PAPER_STYLE)
+        for parameter in model.parameters():  # the offsets and the wavelet branch start at zero
+            parameter += 0.02 * torch.randn_like(parameter)
+        sides = torch.logspace(-1.2, 0.3, PAPER_STYLE.num_proposals)[torch.randperm(PAPER_STYLE.num_proposals)]
+        model.proposals.boxes.copy_(torch.stack([torch.rand_like(sides), torch.rand_like(sides), sides, sides], 1))
+        ModelFile(PAPER_STYLE, ["tug", "tanker", '渔船 "2"'], 0.25, model.state_dict()).save(folder / "model")
+        assert main(["export", "--model", str(folder / "model"), "--output", str(folder / "new" / "a.onnx")]) == 0
+        return open_session(folder / "new" / "a.onnx"), Detector.load(folder / "model", "cpu", precision="fp32")
+
+
+def test_the_file_stands_alone_and_has_only_standard_operators(shipped):
+    assert list(shipped.parent.iterdir()) == [shipped]
+    model = onnx.load(shipped, load_external_data=False)
+    onnx.checker.check_model(model, full_check=True)
+    assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
+    assert not model.functions
+    assert str(REPOSITORY).encode() not in shipped.read_bytes()
+
+
+@pytest.mark.parametrize("size", [(57, 101), (171, 211), (640, 427), (75, 900)])
+def test_same_ships_at_any_size(session, detector, size):
+    image = sea(*size, [(30, 20, 66, 30), (size[1] - 20, size[0] - 40, size[1] - 10, size[0] - 8)])
+    assert_same(detect_onnx(session, image), detector(image))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 200), (40, 2)])
+def test_images_with_fewer_cells_than_proposals(session, detector, size):
+    image = sea(*size, [])
+    found, expected = detect_onnx(session, image), detector(image, 0)
+    assert len(found) == len(expected) < detector.spec.num_proposals
+    if len(found) or size != (1, 1):  # every box may clip to nothing in one pixel
+        assert_same(found, expected)
+
+
+def test_colour_becomes_grey_as_in_pytorch(session, detector):
+    grey = sea(130, 210, [(40, 60, 76, 70)])
+    image = np.dstack([grey // 2, grey, 255 - grey // 4])
+    expected = detector(image, 0)
+    np.testing.assert_allclose(detect_onnx(session, image).boxes[0], expected.boxes[0], atol=0.02)
+
+
+@pytest.mark.parametrize(("side", "proposals"), [(480, 400), (840, 1600)])
+def test_proposals_grow_in_a_crowd(session, detector, side, proposals):
+    ships = [(x, y, x + 22, y + 8) for x in range(12, side - 30, 56) for y in range(12, side - 20, 40)]
+    image = sea(side, side, ships)
+    found, expected = detect_onnx(session, image), detector(image)
+    assert proposals / 4 < len(found) <= proposals
+    assert np.count_nonzero(found.scores >= detector.score_threshold) == len(expected)
+    assert_same(found, expected)
+
+
+def test_same_ships_in_real_images(session, detector, real_data, monkeypatch):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(real_data))
+    for record in load_dataset("ssdd_test").records[::40]:
+        assert_same(detect_onnx(session, np.asarray(Image.open(record.path))), detector(record.path, 0.1))
+
+
+def test_the_example_in_the_docs(shipped, detector, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ships.onnx").symlink_to(shipped)
+    Image.fromarray(sea(130, 210, [(40, 60, 76, 70)])).save("harbour.png")
+    example = {}
+    exec(re.search(r"```python\n(.*?)```", (REPOSITORY / "docs" / "export.md").read_text(), re.S)[1], example)
+    assert example["names"] == ["ship"]
+    np.testing.assert_allclose(example["boxes"][example["kept"]], detector("harbour.png").boxes, atol=0.1)
+
+
+@pytest.mark.parametrize("shape", [(100, 110, 3), (601, 777, 3), (333, 45, 1), (1, 300, 3)])
+def test_paper_style_model(paper_style, shape):
+    session, detector = paper_style
+    image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    found, expected = detect_onnx(session, image), detector(image, 0)
+    assert len(found) == len(expected)
+    assert_same(found, expected)
+
+
+def test_resizing_is_pillows_to_the_bit():
+    text = """<ir_version: 10, opset_import: ["": 18, "local": 1]>
+    resize (uint8[h, w, 3] image, int64[1] width, int64[1] height) => (uint8[?, ?, 3] resized) {
+        columns = local.SwapAndResample (image, width)
+        resized = local.SwapAndResample (columns, height)
+    }"""
+    session = open_session(onnx.parser.parse_model(text + RESAMPLE).SerializeToString())
+    rng = np.random.default_rng(0)
+    for height, width, new_height, new_width in np.exp(rng.uniform(0, 4.6, (300, 4))).astype(np.int64):
+        image = rng.integers(0, 256, (height, width, 3), np.uint8)
+        (resized,) = session.run(None, {"image": image, "width": [new_width], "height": [new_height]})
+        expected = Image.fromarray(image).resize((new_width, new_height), Image.Resampling.BILINEAR)
+        np.testing.assert_array_equal(resized, expected)
+
+
+def test_metadata(paper_style):
+    metadata = paper_style[0].get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["class_names"]) == ["tug", "tanker", '渔船 "2"']
+    assert float(metadata["score_threshold"]) == 0.25
+
+
+def test_a_graph_that_disagrees_leaves_the_old_file(shipped, tmp_path, monkeypatch, capsys):
+    file = ModelFile.load(SHIPPED_MODEL)
+    moved = {name: weight + 1 if name.endswith("deltas.bias") else weight for name, weight in file.weights.items()}
+    dataclasses.replace(file, weights=moved).save(tmp_path / "moved")
+    monkeypatch.setattr(export, "trace_network", lambda network: None)
+    monkeypatch.setattr(export, "assemble", lambda network, file: onnx.load(shipped))
+    (tmp_path / "old.onnx").write_text("old")
+    arguments = ["--model", str(tmp_path / "moved"), "--output", str(tmp_path / "old.onnx"), "--overwrite"]
+    assert main(["export", *arguments]) == 1
+    assert "nothing was written" in capsys.readouterr().err
+    assert (tmp_path / "old.onnx").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["moved", "old.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--output old.onnx", "add --overwrite"),
+        ("--output db2.safetensors --overwrite", "ends in .onnx"),
+        ("--output folder.onnx --overwrite", "must name a file"),
+        ("--output new.onnx --model missing", "no such model file"),
+        ("--output new.onnx --model old.onnx", "cannot be read"),
+        ("--output new.onnx --model db2.safetensors", "wavelet db2"),
+    ],
+)
+def test_refusals_change_nothing(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    Path("old.onnx").write_text("old")
+    Path("folder.onnx").mkdir()
+    ModelFile(ModelSpec(wavelet="db2"), ["ship"], 0.5, {}).save(Path("db2.safetensors"))
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()}
+    assert main(["export", *arguments.split()]) == 1
+    assert message in capsys.readouterr().err
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.iterdir()} == before

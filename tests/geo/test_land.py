@@ -1,0 +1,110 @@
+import json
+import shutil
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import shapely
+from rasterio.transform import from_origin
+
+from tests.scene_files import OPEN_SEA, amplitudes, write_tiff
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.geo.georeference import Georeference
+from wdc_sparsercnn.geo.land import load_land
+from wdc_sparsercnn.imagery.opening import scene_from_array
+
+SHIPS = [(100, 100), (500, 100), (700, 100)]  # inland, at the quay, at sea
+
+
+@pytest.fixture(scope="module")
+def shoreline():
+    return load_land()
+
+
+def is_dropped(land, lon, lat, beside_water=True, side=2e-3):
+    scene = scene_from_array(np.ones((20, 20), np.uint8))
+    scene.georeference = Georeference.from_transform(
+        from_origin(lon - side / 2, lat + side / 2, side / 20, side / 20), "EPSG:4326", 20, 20
+    )
+    return land.over(scene).inland(np.array([[0, 0, 20, 20]]), lambda _: beside_water)[0]
+
+
+@pytest.mark.parametrize(
+    ("place", "lon", "lat", "expected"),
+    [
+        ("Sahara", 10, 24, True),
+        ("Babeldaob", 134.58, 7.53, True),
+        ("Chukotka, on the antimeridian", 180, 67, True),
+        ("Pacific, on the antimeridian", 180, 10, False),
+        ("Lake Superior", -87.5, 47.6, False),
+        ("Caspian Sea", 51, 41, False),
+        ("Rotterdam", 4.42, 51.89, False),
+        ("Hamburg", 9.93, 53.53, False),
+        ("Singapore", 103.78, 1.275, False),
+        ("Long Beach", -118.21, 33.755, False),
+        ("Suez Canal", 32.31, 30.9, False),
+        ("Gatun Lake", -79.9, 9.24, False),
+    ],
+)
+def test_the_shoreline_masks_land_and_keeps_ports_and_lakes(shoreline, place, lon, lat, expected):
+    assert is_dropped(shoreline, lon, lat) == expected
+
+
+def test_near_the_shore_a_box_stays_only_beside_water(shoreline):
+    inland_of_copacabana = -43.195, -22.965
+    assert [is_dropped(shoreline, *inland_of_copacabana, beside) for beside in (True, False)] == [False, True]
+
+
+def test_a_headland_is_dropped_though_its_boxs_middle_is_water(tmp_path):
+    (tmp_path / "land.geojson").write_text(shapely.to_geojson(shapely.box(9.9, 0, 9.9995, 0.2)))
+    land = load_land(tmp_path / "land.geojson")
+    assert [is_dropped(land, 10, 0.1, side=side) for side in (0.004, 0.008, 0.04)] == [False, False, True]
+    assert not is_dropped(land, 10.03, 0.1, side=0.04)
+
+
+def test_the_real_coast_and_border_yield_no_ships(real_data, detector):
+    assert [len(found) for found in detector(sorted(real_data.glob("sentinel1/outer_banks/*")))] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["land.gpkg", "land.shp", "land.fgb", "land.geojson"])
+def test_own_polygons_skip_tiles_and_keep_ships_in_port(tmp_path, detector, name):
+    halves = [shapely.box(490_000, 1_990_000, 505_000, 1_999_000), shapely.box(490_000, 1_999_000, 505_000, 2_010_000)]
+    pyogrio.raw.write(tmp_path / name, shapely.to_wkb(halves), [], [], geometry_type="Polygon", crs=OPEN_SEA["crs"])
+    scene = write_tiff(tmp_path / "a.tif", np.uint16(99 * amplitudes((256, 800), [*SHIPS, (420, 100)])), **OPEN_SEA)
+    result = detector.survey(scene, land=tmp_path / name, tile_size=256)
+    assert sorted(round(ship.box[0], -2) for ship in result.ships) == [500, 700]
+    assert "2 skipped as land" in " ".join(result.notes)
+    assert len(detector(scene, land=None, tile_size=256)) == 4
+
+
+@pytest.mark.parametrize("east", [-179, 181])
+def test_own_polygons_may_cross_the_antimeridian(tmp_path, east):
+    ring = [[179, 0], [east, 0], [east, 1], [179, 1], [179, 0]]
+    (file := tmp_path / "land.json").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    assert [is_dropped(load_land(file), lon, 0.5) for lon in (179.5, 180, -179.5, 0, 178)] == [True] * 3 + [False] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "no such file"),
+        ('{"type": "Polygon", "coord', "not whole"),
+        ('{"type": "LineString", "coordinates": [[0, 0], [1, 1]]}', "no polygons"),
+        ('{"type": "Polygon", "coordinates": [[[7, 134], [8, 134], [8, 135], [7, 134]]]}', "Longitude comes first"),
+    ],
+)
+def test_bad_polygons_are_named(tmp_path, text, message):
+    if text:
+        (tmp_path / "land.geojson").write_text(text)
+    with pytest.raises(InputError, match=f"land.geojson.*{message}"):
+        load_land(tmp_path / "land.geojson")
+
+
+def test_a_shapefile_is_found_in_a_zip_whatever_its_path(tmp_path):
+    (folder := tmp_path / "new!/a;b/coast").mkdir(parents=True)
+    shapes = shapely.to_wkb([shapely.box(0, 0, 2, 2)])
+    pyogrio.raw.write(tmp_path / "x.shp", shapes, [], [], geometry_type="Polygon", crs="EPSG:4326")
+    for file in list(tmp_path.glob("x.*")):
+        file.rename(folder / file.name.upper())
+    for path in (folder / "X.SHP", shutil.make_archive(folder, "zip", folder.parent, folder.name)):
+        assert is_dropped(load_land(path), 1, 1)

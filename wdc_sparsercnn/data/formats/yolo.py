@@ -1,0 +1,88 @@
+"""Reading YOLO label files."""
+
+from pathlib import Path
+
+from wdc_sparsercnn.data.formats.labels import (
+    Box,
+    Faults,
+    ImageAndLabelFile,
+    as_integer,
+    as_number,
+    faults_in,
+    ids_from_names,
+    make_box,
+    make_record,
+    read_names,
+    read_text,
+)
+from wdc_sparsercnn.data.records import LabelledImages
+from wdc_sparsercnn.imagery.images import image_size
+from wdc_sparsercnn.imagery.listing import list_folder
+from wdc_sparsercnn.structures.outlines import read_outline
+
+MAX_CLASSES = 10_000
+_CLASS_FILE_ENDINGS = (".yaml", ".yml", ".names", "classes.txt")
+_FRACTION_RANGE = (-0.5, 1.5)  # a box may overhang the image, but values further out are pixels
+
+
+def read_yolo(pairs: list[ImageAndLabelFile], names: list[str] | None, faults: Faults = None) -> LabelledImages:
+    """With no `names`, class 0 is `ship` and the others are `class_1` and so on."""
+    records = []
+    for (image, label_file), image_id in zip(pairs, ids_from_names([p.image for p in pairs]), strict=True):
+        with faults_in(None, faults):
+            size = image_size(image)
+            with faults_in(label_file):
+                lines = read_text(label_file).splitlines() if label_file else []
+            boxes = []
+            for number, line in enumerate(lines, 1):
+                if fields := line.partition("#")[0].split():
+                    with faults_in(f"{label_file}: line {number}", faults):
+                        boxes.append(_box(fields, size, len(names) if names else MAX_CLASSES))
+            records.append(make_record(image, image_id, size, boxes))
+    if not names:
+        last_label = max((int(record.labels.max(initial=0)) for record in records), default=0)
+        names = ["ship", *(f"class_{label}" for label in range(1, last_label + 1))]
+    return LabelledImages(records, names, list(range(len(names))))
+
+
+def find_class_names(folders: list[Path]) -> list[str] | None:
+    """The names in the first dataset YAML, `classes.txt` or `*.names` file in `folders`."""
+    for folder in folders:
+        for path in (folder / n for n in list_folder(folder)[1] if n.lower().endswith(_CLASS_FILE_ENDINGS)):
+            with faults_in(path):
+                is_yaml = path.suffix.lower() in {".yaml", ".yml"}
+                if names := _names_in_yaml(path) if is_yaml else read_names(path):
+                    return names
+    return None
+
+
+def _names_in_yaml(path: Path) -> list[str] | None:
+    import yaml
+
+    try:
+        # The base loader keeps a class named `no` or `007` as text.
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"it is not valid YAML ({error})") from None
+    names = document.get("names") if isinstance(document, dict) else None
+    if isinstance(names, dict):
+        names = [names.get(str(label)) for label in range(len(names))]
+    if names is not None and not (isinstance(names, list) and all(n and isinstance(n, str) for n in names)):
+        raise ValueError("'names' must name every class: list them, or number them from 0 with no gaps")
+    return names
+
+
+def _box(fields: list[str], size: tuple[int, int], class_count: int) -> Box:
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise ValueError(f"{' '.join(fields)!r:.80} is not `class x y width height` or `class x1 y1 x2 y2 ...`")
+    label = as_integer(fields[0], "the class")
+    if not 0 <= label < class_count:
+        raise ValueError(f"class {label} is not declared: classes run from 0 to {class_count - 1}")
+    values = [as_number(field, "a coordinate") for field in fields[1:]]
+    if min(values) < _FRACTION_RANGE[0] or max(values) > _FRACTION_RANGE[1]:
+        raise ValueError("coordinates must be fractions of the image's size, from 0 to 1")
+    xs, ys = [x * size[0] for x in values[::2]], [y * size[1] for y in values[1::2]]
+    if len(values) == 4:
+        return make_box((xs[0] - xs[1] / 2, ys[0] - ys[1] / 2, xs[0] + xs[1] / 2, ys[0] + ys[1] / 2), label)
+    outline = read_outline([value for point in zip(xs, ys, strict=True) for value in point])
+    return make_box((min(xs), min(ys), max(xs), max(ys)), label, outline=outline)

@@ -1,0 +1,95 @@
+"""What a dataset folder holds, and what is wrong with it."""
+
+import hashlib
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wdc_sparsercnn.data.checks import image_faults
+from wdc_sparsercnn.data.formats.layouts import find_layout
+from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.data.splits import is_unsplit, main_splits, read_splits, train_and_test
+
+_COCO_AREA_LIMITS = (32**2, 96**2)
+_OVERHANG_PIXELS = 1.01  # tools that count pixels from 1 leave boxes that start at -1
+
+
+def describe_folder(folder: Path, proposals: int) -> dict[str, Any]:
+    """A report that can be written as JSON. Its `errors` stop a run, and its other findings do not."""
+    layout = find_layout(folder)
+    errors: list[str] = []
+    splits = read_splits(layout, layout.splits, errors)
+    main = {name: splits[name] for name in main_splits(layout)}
+    if is_unsplit(list(main)):
+        main = train_and_test(next(iter(main.values())))
+        splits |= main
+    class_names = next(iter(main.values())).class_names
+    records = _distinct_records(main)
+    errors += image_faults(_distinct_records(splits))
+    if not any(len(record.boxes) for record in records):
+        errors.append(f"{layout.folder} has no boxes")
+    return {
+        "folder": str(layout.folder),
+        "format": layout.format,
+        **_counts(records, class_names),
+        "splits": {name: _counts(split.records, class_names) for name, split in splits.items()},
+        "errors": list(dict.fromkeys(errors)),
+        "bad_labels": [finding for record in records for finding in _bad_labels(record)],
+        "proposals": proposals,
+        "crowded_images": [
+            {"image": str(record.path), "boxes": count}
+            for record in records
+            if (count := int((~record.crowd).sum())) > proposals
+        ],
+        "repeated_images": _repeats(main),
+    }
+
+
+def _distinct_records(splits: dict[str, LabelledImages]) -> list[ImageRecord]:
+    return list({record.path: record for split in splits.values() for record in split.records}.values())
+
+
+def _counts(records: list[ImageRecord], class_names: list[str]) -> dict[str, Any]:
+    areas = [area for record in records for area in record.areas.tolist()]
+    labels = Counter(label for record in records for label in record.labels.tolist())
+    sizes = np.bincount(np.digitize(areas, _COCO_AREA_LIMITS), minlength=3).tolist()
+    sides = [side for r in records for side in (r.boxes[:, 2:] - r.boxes[:, :2]).max(axis=1).tolist()]
+    spread = np.percentile(sides, [0, 50, 100]).round(1).tolist() if sides else [None] * 3
+    return {
+        "images": len(records),
+        "boxes": len(areas),
+        "empty_images": sum(not len(record.boxes) for record in records),
+        "classes": [{"name": name, "boxes": labels[label]} for label, name in enumerate(class_names)],
+        "sizes": dict(zip(("small", "medium", "large"), sizes, strict=True)),
+        "long_side": dict(zip(("min", "median", "max"), spread, strict=True)),
+    }
+
+
+def _bad_labels(record: ImageRecord) -> list[dict[str, Any]]:
+    findings = []
+    seen = set()
+    for (x1, y1, x2, y2), label in zip(record.boxes.tolist(), record.labels.tolist(), strict=True):
+        checks = {
+            "has no area": x1 == x2 or y1 == y2,
+            "lies outside the image": min(x2, y2, record.width - x1, record.height - y1) <= 0,
+            "overhangs the image": max(-x1, -y1, x2 - record.width, y2 - record.height) > _OVERHANG_PIXELS,
+            "is given twice": (x1, y1, x2, y2, label) in seen,
+        }
+        seen.add((x1, y1, x2, y2, label))
+        if fault := next((fault for fault, applies in checks.items() if applies), None):
+            findings.append({"image": str(record.path), "box": [x1, y1, x2, y2], "fault": fault})
+    return findings
+
+
+def _repeats(splits: dict[str, LabelledImages]) -> list[dict[str, list[str]]]:
+    """For each file whose bytes occur in several splits, its copies by split."""
+    copies: dict[bytes, dict[str, list[str]]] = defaultdict(dict)
+    for name, split in splits.items():
+        for record in split.records:
+            if record.path.is_file():
+                with record.path.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").digest()
+                copies[digest].setdefault(name, []).append(str(record.path))
+    return [by_split for by_split in copies.values() if len(by_split) > 1]

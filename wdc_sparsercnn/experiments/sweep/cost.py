@@ -1,0 +1,58 @@
+"""What a trained model costs: parameters, arithmetic and time."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+
+from wdc_sparsercnn.engine.evaluator import precision_of
+from wdc_sparsercnn.engine.mapper import map_for_test
+from wdc_sparsercnn.engine.preflight import trained_model
+from wdc_sparsercnn.engine.run_folder import RunFolder
+from wdc_sparsercnn.experiments.benchmark.measure import Call, median_seconds
+from wdc_sparsercnn.experiments.sweep.plan import Run
+from wdc_sparsercnn.runtime import autocast, describe_device, keep_freed_memory
+
+IMAGES = 8
+_ROUNDS = 3
+_BILINEAR_TAP = 2 * 4  # a multiplication and an addition for each corner
+
+
+def count_flops(call: Call) -> int:
+    """Twice the multiply-adds of convolutions, matrix products, attention and deformable sampling."""
+    formulas = {
+        torch.ops.wdc.deform_aggregate: lambda *_, out_shape: 9 * _BILINEAR_TAP * math.prod(out_shape),
+        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
+    }
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        call()
+    return counter.get_total_flops()
+
+
+def measure_costs(runs: Sequence[Run]) -> None:
+    """Measure one finished run of each row, unless that was done on this device."""
+    first_of_row = {run.row.name: run for run in reversed(runs) if run.finished}
+    for run in first_of_row.values():
+        device = torch.device(run.cfg.MODEL.DEVICE)
+        where = f"{describe_device(device)}, {str(precision_of(run.cfg)).removeprefix('torch.')}"
+        if run.record.get("cost", {}).get("device") != where and RunFolder(run.folder).final_checkpoint.exists():
+            run.save(cost=_measure(run, device) | {"device": where})
+
+
+def _measure(run: Run, device: torch.device) -> dict[str, Any]:
+    assert run.data is not None
+    keep_freed_memory()
+    model = trained_model(run.cfg, run.data.class_names)
+    records = run.data.held_out[str(run.cfg.DATASETS.TEST[0])].records
+    sample = records[:: max(1, len(records) // IMAGES)][:IMAGES]
+    calls = [partial(model, [map_for_test(run.cfg, record)]) for record in sample]
+    with torch.no_grad(), autocast(device, precision_of(run.cfg)):
+        return {
+            "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "flops": statistics.mean(map(count_flops, calls)),
+            "seconds": statistics.mean(median_seconds(calls, device, _ROUNDS, warm_ups=1)),
+        }

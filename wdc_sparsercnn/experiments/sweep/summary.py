@@ -1,0 +1,92 @@
+"""A sweep's scores, row by row."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wdc_sparsercnn.data.records import LabelledImages
+from wdc_sparsercnn.engine.catalog import get_dataset
+from wdc_sparsercnn.engine.config import flatten
+from wdc_sparsercnn.engine.evaluator import results_file
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.evaluation import evaluate
+from wdc_sparsercnn.evaluation.metrics import Metrics
+from wdc_sparsercnn.evaluation.results import read_results
+from wdc_sparsercnn.experiments.sweep.definition import Sweep
+from wdc_sparsercnn.experiments.sweep.plan import Run, row_config
+
+_OUR_HEAD = "MODEL.PEMA.", "MODEL.SPARSE_RCNN.", "MODEL.SET_LOSS."  # keys that a baseline does not read
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """One row on one test set."""
+
+    name: str
+    dataset: str
+    columns: Mapping[str, Any]
+    scores: Sequence[Metrics]  # one for each finished seed
+    planned: int
+    failed: int
+    cost: Mapping[str, Any]
+    paper: Sequence[float]
+
+    def mean_and_spread(self, metric: str) -> tuple[float | None, float | None]:
+        """The spread is the sample standard deviation, which one seed does not have."""
+        values = [value for scores in self.scores if (value := scores[metric]) is not None]
+        return statistics.mean(values) if values else None, statistics.stdev(values) if len(values) > 1 else None
+
+
+def _results_of(run: Run, dataset: str) -> Path:
+    if not (file := results_file(run.folder / "inference", dataset)).exists():
+        raise InputError(f"{file} is gone. Put it back, or move {run.folder} away to train that run again.")
+    return file
+
+
+class Summary:
+    """Scores each results file once, so that the tables can be written after every run."""
+
+    def __init__(self, sweep: Sweep, runs: Sequence[Run]) -> None:
+        self.sweep, self.runs = sweep, runs
+        self._scores: dict[tuple[Path, str], Metrics] = {}
+        cfg = row_config(sweep)
+        self._outside_dataset = str(next(iter(cfg.DATASETS.TEST), ""))
+        if files := [file for row in sweep.rows for file in row.results]:
+            if not self._outside_dataset:
+                raise InputError(f"{sweep.file}: DATASETS.TEST names no dataset to score the `results` on")
+            truth = get_dataset(self._outside_dataset, cfg.DATASETS.SPLIT_SEED)
+            for file in files:
+                self._score(file, self._outside_dataset, truth)
+
+    def _score(self, file: Path, name: str, truth: LabelledImages) -> Metrics:
+        if (file, name) not in self._scores:
+            self._scores[file, name] = evaluate(truth, read_results(file), str(file)).metrics
+        return self._scores[file, name]
+
+    def lines(self) -> list[Line]:
+        lines = []
+        for row in self.sweep.rows:
+            runs = [run for run in self.runs if run.row is row]
+            settings = dict(flatten(runs[0].cfg)) if runs else {}
+            if settings.get("MODEL.META_ARCHITECTURE") != "WDCSparseRCNN":
+                settings = {key: value for key, value in settings.items() if not key.startswith(_OUR_HEAD)}
+            for index, name in enumerate(map(str, settings.get("DATASETS.TEST", [self._outside_dataset]))):
+                scores = [self._scores[file, name] for file in row.results] + [
+                    self._score(_results_of(run, name), name, run.data.held_out[name])
+                    for run in runs
+                    if run.finished and run.data is not None
+                ]
+                line = Line(
+                    name=row.name,
+                    dataset=name,
+                    columns={heading: settings.get(key) for heading, key in self.sweep.columns.items()},
+                    scores=scores,
+                    planned=len(runs) + len(row.results),
+                    failed=sum(bool(run.failure) for run in runs),
+                    cost=next((run.record["cost"] for run in runs if "cost" in run.record), {}),
+                    paper=() if index else row.paper,
+                )
+                lines.append(line)
+        return lines

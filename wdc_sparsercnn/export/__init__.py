@@ -1,0 +1,39 @@
+"""Writing a model as one ONNX file that takes a raw image and returns its boxes."""
+
+from pathlib import Path
+
+import onnx
+import torch
+
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.export.agreement import check_agreement
+from wdc_sparsercnn.export.graph import assemble
+from wdc_sparsercnn.export.network import trace_network
+from wdc_sparsercnn.files import atomic_write
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
+from wdc_sparsercnn.inference.predictor import ImageDetector
+from wdc_sparsercnn.modeling import build_detector
+from wdc_sparsercnn.modeling.wavelets import HAAR, NO_WAVELET
+
+_MOST_BYTES = 2 * 10**9  # an ONNX file holds 2 GiB, graph included
+
+
+def _check_exportable(file: ModelFile, source: Path) -> None:
+    if file.spec.wdc and file.spec.wavelet not in (HAAR, NO_WAVELET):
+        raise InputError(f"{source} uses the wavelet {file.spec.wavelet}, and only {HAAR} can be exported")
+    if sum(4 * weight.numel() for weight in file.weights.values()) > _MOST_BYTES:
+        raise InputError(f"{source} has over {_MOST_BYTES / 1e9:.0f} GB of weights, the most for one ONNX file")
+
+
+def export_onnx(output: Path, source: Path = SHIPPED_MODEL) -> None:
+    """Export a model file. `output` is written only if ONNX Runtime agrees with PyTorch."""
+    file = ModelFile.load(source)
+    _check_exportable(file, source)
+    detector = ImageDetector(file, torch.device("cpu"), torch.float32, source)
+    network = build_detector(file.spec)  # the detector's own layers are packed for the CPU, and cannot be traced
+    network.load_state_dict(file.weights)
+    with atomic_write(output) as stream:  # opened first, so that a folder we cannot write to fails at once
+        model = assemble(trace_network(network), file).SerializeToString()
+        onnx.checker.check_model(model)
+        check_agreement(model, detector, source)
+        stream.write(model)

@@ -1,0 +1,173 @@
+"""Which windows and boxes of a scene lie on land."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import shapely
+
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.geo.land_polygons import PolygonFile
+from wdc_sparsercnn.geo.shoreline import Bounds, Shoreline
+from wdc_sparsercnn.imagery.scene import Scene
+from wdc_sparsercnn.inference.options import SHORELINE
+
+MAX_MARGIN_M = 50_000
+_AROUND_THE_MIDDLE = [place for place in itertools.product((0.25, 0.5, 0.75), repeat=2) if place != (0.5, 0.5)]
+_SHIP_REACH_M = 250  # from the centre of the longest ships to their ends
+_INSIDE_ANTIMERIDIAN = -179.9999, -90, 179.9999, 90  # maps are cut along it, and that cut is no shore
+_METRES_PER_DEGREE = 111_195
+_WIDEST_OUTLINE_DEG = 90  # of longitude. A wider outline goes round a pole, and is no polygon in degrees.
+
+
+class LandMap(Protocol):
+    name: str
+    margin_m: float  # a box this near to water stays
+    dock_margin_m: float  # and so does one this near, if the image shows water beside it
+
+    def clip(self, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
+        """Polygons, of which an odd number hold each point on land, and lines that count as water."""
+
+    def remarks(self, footprint: shapely.Geometry) -> list[str]:
+        """What the user should know of this map at a scene."""
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """The map of one square degree and its surroundings, in metres."""
+
+    scale: np.ndarray
+    polygons: shapely.STRtree
+    water_edges: shapely.Geometry
+
+
+class Land:
+    """Reads its map a square degree at a time, as scenes ask for it. Make one for all scenes of a run."""
+
+    def __init__(self, land_map: LandMap, margin_m: float, dock_margin_m: float) -> None:
+        self.map, self.margin_m, self.dock_margin_m = land_map, margin_m, dock_margin_m
+        self._cell = lru_cache(maxsize=64)(self._read_cell)
+
+    def over(self, scene: Scene) -> "SceneLand":
+        return SceneLand(self, scene)
+
+    def holds(self, outlines: np.ndarray, margin_m: float) -> np.ndarray:
+        """For polygons in degrees, whether all of each is on land and over the margin from any water."""
+        bounds = shapely.bounds(outlines)
+        starts, stops = np.floor(bounds[:, :2]).astype(int), np.ceil(bounds[:, 2:]).astype(int)
+        members: dict[tuple[int, int], list[int]] = {}
+        for index, (west, south, east, north) in enumerate(np.hstack([starts, stops]).tolist()):
+            for lon in range(west, east):
+                for lat in range(south, north):
+                    members.setdefault((lon, lat), []).append(index)
+        held = (stops > starts).all(1)
+        for (lon, lat), indices in members.items():
+            if undecided := [index for index in indices if held[index]]:
+                held[undecided] = self._holds_in_cell(outlines[undecided], lon, lat, margin_m)
+        return held
+
+    def _holds_in_cell(self, outlines: np.ndarray, lon: int, lat: int, margin_m: float) -> np.ndarray:
+        turn = (lon + 180) // 360 * 360
+        cell = self._cell(lon - turn, lat)
+        pieces = shapely.clip_by_rect(outlines, lon, lat, lon + 1, lat + 1)
+        pieces = shapely.transform(pieces, lambda points: (points - (turn, 0)) * cell.scale)
+        # A piece that meets no shore is all land or all water, so one of its points decides.
+        hits, _ = cell.polygons.query(shapely.point_on_surface(pieces), "intersects")
+        held = np.bincount(hits, minlength=len(pieces)) % 2 == 1
+        held[held] = ~shapely.dwithin(cell.water_edges, pieces[held], margin_m)
+        return held | shapely.is_empty(pieces)
+
+    def _read_cell(self, lon: int, lat: int) -> _Cell:
+        scale = _METRES_PER_DEGREE * np.array([abs(math.cos(math.radians(lat + 0.5))), 1])
+        # The cut must lie beyond the margin, or it would pass for a shore.
+        across, up = (self.dock_margin_m + 100) / scale
+        polygons, lines = map(
+            shapely.get_parts, self.map.clip((lon - across, lat - up, lon + 1 + across, lat + 1 + up))
+        )
+        shores = shapely.get_parts(shapely.clip_by_rect(shapely.boundary(polygons), *_INSIDE_ANTIMERIDIAN))
+        edges = shapely.MultiLineString([*shores, *lines])
+        polygons, edges = (shapely.transform(part, lambda xy: xy * scale) for part in (polygons, edges))
+        shapely.prepare(edges)
+        return _Cell(scale, shapely.STRtree(polygons), edges)
+
+
+class SceneLand:
+    """A scene without georeferencing has no land."""
+
+    def __init__(self, land: Land, scene: Scene) -> None:
+        self._land, self._scene = land, scene
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences for the report."""
+        if self._scene.georeference is None:
+            return ["Land is not masked, since the scene is not georeferenced."]
+        land = self._land
+        margin = f", except within {land.margin_m:g} m of water" if land.margin_m else ""
+        if land.dock_margin_m > land.margin_m:
+            margin += f", or within {land.dock_margin_m:g} m where the image shows water"
+        (footprint,) = self._outlines(np.array([[0, 0, self._scene.width, self._scene.height]]), points_a_side=8)
+        return [f"Land is masked by {land.map.name}{margin}.", *(land.map.remarks(footprint) if footprint else [])]
+
+    def covers(self, x1: float, y1: float, x2: float, y2: float) -> bool:
+        """Whether the window is all land, so that `inland` would drop whatever is found in it."""
+        return bool(self._on_land(np.array([[x1, y1, x2, y2]]), self._land.dock_margin_m, points_a_side=4)[0])
+
+    def inland(self, boxes: np.ndarray, is_beside_water: Callable[[np.ndarray], bool]) -> np.ndarray:
+        """For (n, 4) pixel boxes, which to drop. `is_beside_water` is asked of those that may lie in a dock."""
+        boxes = np.asarray(boxes, float).reshape(-1, 4)
+        if self._scene.georeference is None:
+            return np.zeros(len(boxes), bool)
+        reach, sizes = _SHIP_REACH_M / self._scene.georeference.pixel_size_m, boxes[:, 2:] - boxes[:, :2]
+
+        def squares(place: tuple[float, ...]) -> np.ndarray:
+            centres = np.tile(boxes[:, :2] + sizes * place, 2)
+            return boxes.clip(centres - reach, centres + reach)
+
+        middles, is_wide = squares((0.5, 0.5)), sizes.min(1) > 2 * reach
+        dropped = self._on_land(middles, self._land.margin_m)
+        # A box around a headland touches water, perhaps even in its middle, but holds more land than a ship's could.
+        for place in _AROUND_THE_MIDDLE:
+            undecided = is_wide & ~dropped
+            dropped[undecided] = self._on_land(squares(place)[undecided], self._land.margin_m)
+        ashore = np.flatnonzero(dropped & ~is_wide)  # no dock holds more
+        near = ashore[~self._on_land(middles[ashore], self._land.dock_margin_m)]
+        for index in sorted(near, key=lambda index: boxes[index, 1]):  # a scene is read fastest from top to bottom
+            dropped[index] = not is_beside_water(boxes[index])
+        return dropped
+
+    def _on_land(self, boxes: np.ndarray, margin_m: float, points_a_side: int = 1) -> np.ndarray:
+        outlines = self._outlines(boxes, points_a_side)
+        on_land = shapely.is_valid(outlines)
+        on_land[on_land] = self._land.holds(outlines[on_land], margin_m)
+        return on_land
+
+    def _outlines(self, boxes: np.ndarray, points_a_side: int) -> np.ndarray:
+        """Polygons in degrees, whose longitudes run on past the antimeridian. None for a box with no such place."""
+        outlines = np.full(len(boxes), None)
+        if self._scene.georeference is None or not len(boxes):
+            return outlines
+        along = np.arange(4 * points_a_side) / points_a_side
+        x = boxes[:, [0]] + (boxes[:, [2]] - boxes[:, [0]]) * np.interp(along, range(5), (0, 1, 1, 0, 0))
+        y = boxes[:, [1]] + (boxes[:, [3]] - boxes[:, [1]]) * np.interp(along, range(5), (0, 0, 1, 1, 0))
+        points = np.stack(self._scene.georeference.lonlat(x.ravel(), y.ravel()), -1).reshape(*x.shape, 2)
+        points[..., 0] = np.unwrap(points[..., 0], period=360)
+        placed = np.isfinite(points).all((1, 2)) & (np.ptp(points[..., 0], axis=1) < _WIDEST_OUTLINE_DEG)
+        outlines[placed] = shapely.polygons(points[placed])
+        return outlines
+
+
+def load_land(source: str | os.PathLike = SHORELINE, margin_m: float | None = None) -> Land:
+    """`source` is "shoreline" or a file of land polygons. Each has its own default margin."""
+    if margin_m is not None and not 0 <= margin_m <= MAX_MARGIN_M:
+        raise InputError(f"the land margin must be between 0 and {MAX_MARGIN_M} metres, not {margin_m:g}")
+    land_map: LandMap = Shoreline() if source == SHORELINE else PolygonFile(Path(source).expanduser())
+    if margin_m is None:
+        return Land(land_map, land_map.margin_m, land_map.dock_margin_m)
+    return Land(land_map, margin_m, margin_m)

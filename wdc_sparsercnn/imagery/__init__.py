@@ -1,0 +1,1 @@
+"""Opening images and scenes, and the grey levels that models take."""

@@ -1,0 +1,113 @@
+"""Choosing a raster's band, and reading its stored numbers with their mask."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window
+
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.imagery.resample import with_channels
+from wdc_sparsercnn.imagery.scene import chunk_shape
+from wdc_sparsercnn.imagery.units import Encoding, has_word
+
+CO_POLARISED = "VV|HH"
+
+_RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+_ROWS_TO_COMPARE = 8
+_LEAST_ROUGHNESS = 0.003  # the usual step between neighbours, over the usual value
+
+
+class Band:
+    """One band of a rasterio dataset, or the grey of its three colours."""
+
+    def __init__(self, raster: Any, indexes: list[int]) -> None:
+        self._raster, self._indexes, first = raster, indexes, indexes[0] - 1
+        self.encoding = Encoding(
+            scale=raster.scales[first],
+            offset=raster.offsets[first],
+            nodata=raster.nodatavals[first],
+            labels=tuple(text for text in (raster.units[first], raster.descriptions[first]) if text),
+        )
+        self._alphas = [index for index in _alpha_bands(raster) if index not in indexes]
+        self._has_mask = raster.mask_flag_enums[first] == [MaskFlags.per_dataset]
+        self._palette = None
+        if raster.colorinterp[first] == ColorInterp.palette:
+            colours = np.array([list(raster.colormap(first + 1).values())], np.uint8)
+            self._palette = with_channels(colours[..., :3].copy(), 1).ravel()
+
+    def read(self, rows: range, columns: range) -> np.ndarray:
+        """The stored numbers, masked where the file marks no data. Both ranges may skip."""
+        if rows.step == 1:
+            return self._read_window(rows, columns)
+        block_rows = self._raster.block_shapes[0][0]
+        together = 1 if block_rows < rows.step else chunk_shape((block_rows, 1))[0]
+        groups = (list(group) for _, group in itertools.groupby(rows, lambda row: row // together))
+        return np.ma.concatenate([self._read_window(range(g[0], g[-1] + 1, rows.step), columns) for g in groups])
+
+    def _read_window(self, rows: range, columns: range) -> np.ndarray:
+        window = Window.from_slices((rows[0], rows[-1] + 1), (columns[0], columns[-1] + 1))
+        kept = np.s_[..., :: rows.step, :: columns.step]
+        bands = np.ascontiguousarray(self._raster.read(self._indexes, window=window)[kept])
+        masks = [self._raster.read(alpha, window=window)[kept] == 0 for alpha in self._alphas]
+        if self._has_mask:
+            masks.append(self._raster.read_masks(self._indexes[0], window=window)[kept] == 0)
+        if self.encoding.nodata is not None:
+            with np.errstate(over="ignore"):
+                masks.append((bands == self.encoding.nodata).all(0))
+        values = bands[0] if len(bands) == 1 else grey_of(np.dstack(list(bands)))
+        if self._palette is not None:
+            values = self._palette.take(values, mode="clip")
+        return np.ma.MaskedArray(values, np.logical_or.reduce(masks)) if masks else values
+
+
+def grey_of(colours: np.ndarray) -> np.ndarray:
+    """(H, W, 3) to (H, W) of the same type, since the type helps to settle the units."""
+    grey = with_channels(colours, 1)[..., 0]
+    return (grey if colours.dtype.kind == "f" or grey.dtype == np.uint8 else np.rint(grey)).astype(colours.dtype)
+
+
+def choose_band(raster: Any, band: str | int | None) -> tuple[Band, list[str]]:
+    """The band with this number or with this word in its description, and what there is to say of the choice."""
+    names = {
+        index: raster.descriptions[index - 1] or raster.tags(index).get("POLARIZATION", "") for index in raster.indexes
+    }
+    titles = {index: f"{index} ({name})" if name else f"{index}" for index, name in names.items()}
+    listing = ", ".join(titles.values())
+    if band is not None:
+        wanted = str(band).strip().lower()
+        exact = [index for index, name in names.items() if wanted in (str(index), name.lower())]
+        found = exact or [index for index, name in names.items() if wanted.isalpha() and has_word(name, wanted)]
+        if len(found) != 1:
+            raise InputError(f"--band {band} matches {len(found) or 'none'} of its bands, which are {listing}")
+        return Band(raster, found), [f"Band {titles[found[0]]} is read, as asked."]
+
+    candidates = [index for index in raster.indexes if index not in _alpha_bands(raster)] or [1]
+    if len(candidates) == 1:
+        return Band(raster, candidates), []
+    if found := [index for index in candidates if has_word(names[index], CO_POLARISED)]:
+        return Band(raster, found[:1]), [f"Band {titles[found[0]]} is read, the first co-polarised one."]
+    if tuple(raster.colorinterp[:3]) == _RGB:
+        return Band(raster, [1, 2, 3]), ["Its colours are read as grey."]
+    if len(candidates) == 2 and not any(names[index] for index in candidates):
+        levels = {index: level for index in candidates if (level := _echo_level(raster, index)) is not None}
+        if levels:
+            index = max(levels, key=levels.__getitem__)
+            reason = "the brighter of two, as VV or HH would be" if len(levels) == 2 else "the one with speckle"
+            return Band(raster, [index]), [f"Band {index} is read: it is {reason}."]
+    raise InputError(f"it has the bands {listing}. Choose one with --band")
+
+
+def _alpha_bands(raster: Any) -> list[int]:
+    return [index for index in raster.indexes if raster.colorinterp[index - 1] == ColorInterp.alpha]
+
+
+def _echo_level(raster: Any, index: int) -> float | None:
+    """The band's median, or None if it is too smooth to be an echo, as a mask or an incidence angle is."""
+    band, step = Band(raster, [index]), max(raster.height // _ROWS_TO_COMPARE, 1)
+    values = np.ma.compressed(band.read(range(step // 2, raster.height, step), range(raster.width)))
+    values = values[np.isfinite(values) & (values != 0)]
+    if values.size < 2 or np.median(np.abs(np.diff(values.astype(float)))) <= _LEAST_ROUGHNESS * abs(np.median(values)):
+        return None
+    return float(np.median(values)) * band.encoding.scale + band.encoding.offset

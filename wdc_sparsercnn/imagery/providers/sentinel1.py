@@ -1,0 +1,109 @@
+"""What a Sentinel-1 GRD product's own tables say: calibration, border, positions and times."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from wdc_sparsercnn.geo.georeference import Georeference
+from wdc_sparsercnn.imagery.providers.safe import Product
+from wdc_sparsercnn.imagery.raster import check_size, parse_time
+from wdc_sparsercnn.imagery.scene import BORDER_RUN, as_slice
+
+_BELOW_NOISE = 0.7  # in amplitude: half the noise's power
+_LOWEST_ECHO = 10  # a digital number, for the early products whose noise tables are on another scale
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Annotation:
+    """The tables of one polarisation."""
+
+    width: int
+    height: int
+    georeference: Georeference
+    first_time: datetime
+    line_seconds: float
+    lines: np.ndarray  # (n,): the rows that have a calibration vector
+    sigma_nought: np.ndarray  # (n, width): the digital number of a backscatter of 1
+    faintest_echo: np.ndarray  # (width,) uint16
+
+    @classmethod
+    def read(cls, product: Product, polarisation: str) -> "Annotation":
+        with product.xml("annotation", polarisation) as root:
+            width, height = int(_text(root, "numberOfSamples")), int(_text(root, "numberOfLines"))
+            check_size(width, height)
+            first_time = parse_time(_text(root, "productFirstLineUtcTime"))
+            line_seconds = float(_text(root, "azimuthTimeInterval"))
+            keys = "pixel", "line", "longitude", "latitude"
+            points = np.array([[float(_text(p, key)) for key in keys] for p in _all(root, "geolocationGridPoint")])
+            points[:, :2] += 0.5  # the grid counts pixel centres
+            georeference = Georeference.from_control_points(points)
+        with product.xml("calibration", polarisation) as root:
+            vectors = _all(root, "calibrationVector")
+            lines = np.array([int(_text(vector, "line")) for vector in vectors])
+            table = np.array([_across(vector, "sigmaNought", width) for vector in vectors], np.float32)
+            if len(lines) < 2 or (np.diff(lines) <= 0).any() or not (table > 0).all():
+                raise ValueError("it needs two or more vectors of positive values, in the order of their lines")
+        with product.xml("noise", polarisation) as root:
+            name = "noise" if root.find("noiseVectorList") is not None else "noiseRange"  # renamed in 2018
+            noise = np.min([_across(vector, f"{name}Lut", width) for vector in _all(root, f"{name}Vector")], axis=0)
+        return cls(
+            width=width,
+            height=height,
+            georeference=georeference,
+            first_time=first_time,
+            line_seconds=line_seconds,
+            lines=lines,
+            sigma_nought=table,
+            faintest_echo=np.maximum(_BELOW_NOISE * np.sqrt(noise), _LOWEST_ECHO).astype(np.uint16),
+        )
+
+    def time_at(self, row: float) -> datetime:
+        return self.first_time + timedelta(seconds=float(row) * self.line_seconds)
+
+    def calibration(self, rows: range, columns: range) -> np.ndarray:
+        """The sigma-nought table, interpolated bilinearly."""
+        position = np.interp(rows, self.lines, np.arange(len(self.lines)))
+        above = np.minimum(position.astype(int), len(self.lines) - 2)
+        table = self.sigma_nought[:, as_slice(columns)]
+        result = np.empty((len(rows), len(columns)), np.float32)
+        for index in np.unique(above):
+            part = slice(*above.searchsorted([index, index + 1]))
+            np.multiply(np.float32(position[part, None] - index), table[index + 1] - table[index], out=result[part])
+            result[part] += table[index]
+        return result
+
+    def amplitude(self, numbers: np.ndarray, rows: range, columns: range) -> np.ndarray:
+        """The root of sigma nought as float32, with 0 on the border."""
+        numbers = np.ma.filled(numbers, 0)
+        calibration = self.calibration(rows, columns)
+        echoes = numbers * ~_border(numbers < self.faintest_echo[as_slice(columns)])
+        return np.divide(echoes, calibration, out=calibration)
+
+
+def _border(is_faint: np.ndarray) -> np.ndarray:
+    """Faint pixels in or beside a run of 32 faint ones. The calmest sea holds thermal noise, and has no such run."""
+    width = is_faint.shape[1]
+    padded = np.pad(is_faint, ((0, 0), (0, -width % BORDER_RUN)), constant_values=True)
+    runs = np.packbits(padded, axis=1).view(np.uint32)
+    is_empty = np.pad(runs == 0xFFFFFFFF, ((0, 0), (1, 1)))
+    runs *= is_empty[:, :-2] | is_empty[:, 1:-1] | is_empty[:, 2:]
+    return np.unpackbits(runs.view(np.uint8), axis=1, count=width).view(bool)
+
+
+def _across(vector: Element, name: str, width: int) -> np.ndarray:
+    """A vector's value at each column. Zeros, which stand over the border, are bridged."""
+    pixels, values = (np.array(_text(vector, key).split(), float) for key in ("pixel", name))
+    known = values > 0
+    return np.interp(np.arange(width), pixels[known], values[known]) if known.any() else np.zeros(width)
+
+
+def _all(parent: Element, name: str) -> list[Element]:
+    if not (found := parent.findall(f".//{name}")):
+        raise ValueError(f"it has no {name}")
+    return found
+
+
+def _text(parent: Element, name: str) -> str:
+    return _all(parent, name)[0].text or ""

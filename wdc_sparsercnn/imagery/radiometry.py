@@ -1,0 +1,92 @@
+"""The one mapping from a scene's amplitudes to the grey levels that models train on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wdc_sparsercnn.imagery.scene import as_slice, sample_grid
+
+SEA_GREY = 25.0
+
+_CELLS, _SMALLEST_CELL = 64, 16  # along the longer side; in samples
+_DARK_PERCENTILE = 5
+_SEA_SPAN = np.log(2.5)  # land is brighter than the darkest water by more than this
+_BULK_PERCENTILE, _BRIGHTEST_BULK = 75, 125
+_NEARLY_WHITE, _NOTABLE_SHARE = 200, 0.05
+_FEWEST_SPECKLED = 0.1
+_TREND_LAG, _FEWEST_TREND_CELLS = 8, 32
+_STEEPEST_TREND = np.log(4.0)  # from one edge to the other
+_DECIBELS = 20 / np.log(10)
+
+
+@dataclass(frozen=True, eq=False)
+class GreyMapping:
+    """Grey is amplitude times a gain that brings the sea to `SEA_GREY`, clipped at white."""
+
+    row_gains: np.ndarray
+    column_gains: np.ndarray
+    note: str
+
+    @classmethod
+    def fit(cls, sample: np.ndarray, width: int, height: int) -> "GreyMapping":
+        """`sample` holds the amplitudes at `sample_grid`, with 0 for no data."""
+        cells, spacing = _cell_levels(sample)
+        if np.isnan(cells).all():
+            return cls(np.ones(height, np.float32), np.ones(width, np.float32), "No data was found in it.")
+        spacing *= sample_grid(width, height)[0].step
+        down, across = _trend(cells.T), _trend(cells)
+        levels = cells - down * _centres(cells.shape[0])[:, None] - across * _centres(cells.shape[1])
+        levels = levels[~np.isnan(levels)]
+        sea = np.median(levels[levels <= np.percentile(levels, _DARK_PERCENTILE) + _SEA_SPAN])
+        # Windy sea beside a calm is as bright as land, and must not turn white.
+        sea = max(sea, np.percentile(levels, _BULK_PERCENTILE) - np.log(_BRIGHTEST_BULK / SEA_GREY))
+        by_row, by_column = down * _centres(height) / spacing, sea + across * _centres(width) / spacing
+        note = (
+            f"The sea, at {_DECIBELS * (by_row.mean() + by_column.mean()):.1f} dB, is shown as grey {SEA_GREY:.0f}, "
+            f"after levelling a trend of {_DECIBELS * (by_column[-1] - by_column[0]):+.1f} dB from left to right "
+            f"and {_DECIBELS * (by_row[-1] - by_row[0]):+.1f} dB from top to bottom."
+        )
+        if (white := np.mean(levels - sea > np.log(_NEARLY_WHITE / SEA_GREY))) >= _NOTABLE_SHARE:
+            note += f" {white:.0%} of the scene is then nearly white. If that is water, ships on it are missed."
+        return cls(np.exp(-by_row).astype(np.float32), (SEA_GREY * np.exp(-by_column)).astype(np.float32), note)
+
+    def __call__(self, amplitude: np.ndarray, rows: range, columns: range) -> np.ndarray:
+        """uint8, with 0 only where `amplitude` is 0."""
+        with np.errstate(over="ignore"):
+            grey = amplitude * self.column_gains[as_slice(columns)]
+            grey *= self.row_gains[as_slice(rows), None]
+        levels = np.rint(grey.clip(1, 255, out=grey), out=grey).astype(np.uint8)
+        levels *= amplitude > 0
+        return levels
+
+
+def _centres(count: int) -> np.ndarray:
+    return np.arange(count) + 0.5
+
+
+def _cell_levels(sample: np.ndarray) -> tuple[np.ndarray, int]:
+    """The log of the median in each square cell, which no ship can move, or NaN; and the cells' side."""
+    side = max(max(sample.shape) // _CELLS, _SMALLEST_CELL)
+    padded = np.pad(sample, [(0, -length % side) for length in sample.shape])
+    squares = padded.reshape(len(padded) // side, side, -1, side).swapaxes(1, 2)
+    cells = squares.reshape(*squares.shape[:2], -1)
+    # Amplitudes too faint to tell from zero say nothing of the sea's level.
+    has_data = cells > np.finfo(np.float32).tiny
+    counts = has_data.sum(2)
+    ranked = np.sort(np.where(has_data, cells, np.nan), axis=2)  # NaN goes last
+    lower, medians = np.moveaxis(np.take_along_axis(ranked, counts[..., None] // (8, 2), 2), 2, 0)
+    is_usable = 2 * counts >= counts.max()
+    # Echoes have speckle. One value over and over is a fill or a floor, unless the whole scene is so.
+    if np.count_nonzero(is_usable & (lower < medians)) >= _FEWEST_SPECKLED * np.count_nonzero(is_usable):
+        is_usable &= lower < medians
+    return np.log(np.where(is_usable, medians, np.nan), dtype=float), side
+
+
+def _trend(cells: np.ndarray) -> float:
+    """The change from one cell to the next along a row. A coast is a step between few pairs, so the median skips it."""
+    steps = (cells[:, _TREND_LAG:] - cells[:, :-_TREND_LAG]) / _TREND_LAG
+    steps = steps[~np.isnan(steps)]
+    if np.count_nonzero(~np.isnan(cells).all(0)) < _FEWEST_TREND_CELLS or not steps.size:
+        return 0.0
+    limit = _STEEPEST_TREND / cells.shape[1]
+    return float(np.clip(np.median(steps), -limit, limit))

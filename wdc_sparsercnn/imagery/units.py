@@ -1,0 +1,110 @@
+"""What a band's numbers mean, and the amplitudes that they stand for."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.imagery.chip_radiometry import DECIBEL_RANGE
+
+UNITS = ("amplitude", "intensity", "db")
+
+_WORDS = {"db": "db|decibels?", "intensity": "intensity|power", "amplitude": "amplitude|magnitude"}
+_FAINTEST = np.finfo(np.float32).tiny
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoding:
+    """What a file says of its stored numbers."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    nodata: float | None = None
+    labels: tuple[str, ...] = ()  # the band's unit and description, the more trusted first
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+
+def check_units(units: str | None) -> str | None:
+    if units is not None and units.lower() not in UNITS:
+        raise InputError(f"the units are amplitude, intensity or db, not {units!r}")
+    return units and units.lower()
+
+
+def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> tuple[str | None, str]:
+    """One of `UNITS`, or None for a picture, and a sentence that says why."""
+    if sample.dtype == np.uint8 and not encoding.is_scaled:
+        return None, "It is an 8-bit picture, so its grey levels are used as they are."
+    values, has_data = _values(sample, encoding, zero_is_data=False)
+    values = values[has_data]
+    is_negative = 2 * np.count_nonzero(values < 0) > values.size
+    named = [name for text in encoding.labels for name, words in _WORDS.items() if has_word(text, words)]
+    if given:
+        units, reason = given, "as asked"
+    elif is_negative:
+        units, reason = "db", "since most are negative"
+    elif named:
+        units, reason = named[0], "as the file says"
+    elif sample.dtype == np.uint16 and not encoding.is_scaled:
+        units, reason = "amplitude", "since they are 16-bit unsigned integers"
+    elif not values.size:
+        units, reason = "amplitude", "for want of any data"
+    else:
+        raise InputError(f"it does not say what its {sample.dtype} values are. Give --units amplitude|intensity|db")
+    if is_negative and units != "db":
+        raise InputError(f"most of its values are negative, so they are not {units}. Try --units db")
+    stored = np.ma.compressed(sample)
+    # Hundredths of a decibel would pass for fill, so they are looked for among all the integers.
+    is_too_low = stored.dtype.kind == "i" and len(np.unique(stored[stored * encoding.scale < DECIBEL_RANGE[0]])) > 8
+    if is_too_low or (units == "db" and values.size and np.percentile(values, 99) > DECIBEL_RANGE[1]):
+        raise InputError(
+            f"its values are too large for decibels. If they are scaled, as in hundredths of a dB, declare that with "
+            f"`gdal_edit -scale 0.01`; decibels lie between {DECIBEL_RANGE[0]:g} and {DECIBEL_RANGE[1]:g}"
+        )
+    return units, f"Its values are read as {units.replace('db', 'dB')}, {reason}."
+
+
+def to_amplitude(stored: np.ndarray, encoding: Encoding, units: str) -> np.ndarray:
+    """float32 that is 0 where there is no data, and above 0 elsewhere."""
+    # Whole decibels hit 0 on ships. Everywhere else 0 is fill, declared or not.
+    zero_is_data = units == "db" and stored.dtype.kind in "iu" and encoding.nodata is not None
+    values, has_data = _values(stored, encoding, zero_is_data)
+    if units == "db":
+        values *= np.float32(np.log(10) / 20)
+        np.exp(values.clip(-80, 80, out=values), out=values)
+    elif units == "intensity":
+        # Removing thermal noise leaves some intensities below zero.
+        np.sqrt(np.maximum(values, 0, out=values), out=values)
+    np.maximum(values, _FAINTEST, out=values)
+    np.copyto(values, 0, where=~has_data)
+    return values
+
+
+def to_picture(stored: np.ndarray) -> np.ndarray:
+    """8-bit pixels as they are, except that 0 is kept for no data where the file marks any."""
+    if np.ma.getmask(stored) is np.ma.nomask:
+        return np.ma.getdata(stored)
+    return np.maximum(np.ma.getdata(stored), 1) * ~np.ma.getmask(stored)
+
+
+def has_word(text: str, words: str) -> bool:
+    """Whether the pattern `words` stands alone in `text`, as VV does in Sigma0_VV_db."""
+    return re.search(f"(?<![a-z])({words})(?![a-z])", text, re.IGNORECASE) is not None
+
+
+def _values(stored: np.ndarray, encoding: Encoding, zero_is_data: bool) -> tuple[np.ndarray, np.ndarray]:
+    data = np.ma.getdata(stored)
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = data.astype(np.float32)
+        if encoding.is_scaled:
+            values = values * np.float32(encoding.scale) + np.float32(encoding.offset)
+    # Values below any real decibel figure are fill that the file did not declare, such as -9999.
+    has_data = (values >= DECIBEL_RANGE[0]) & (values < np.inf)
+    if not zero_is_data:
+        has_data &= data != 0
+    if np.ma.is_masked(stored):
+        has_data &= ~np.ma.getmask(stored)
+    return values, has_data

@@ -1,0 +1,96 @@
+"""What the pixels and the georeferencing say of each ship: place, time, length, axis and a picture."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from wdc_sparsercnn.geo.georeference import distance_and_bearing
+from wdc_sparsercnn.imagery.radiometry import SEA_GREY
+from wdc_sparsercnn.imagery.scene import Scene
+from wdc_sparsercnn.inference.predictor import Detections
+from wdc_sparsercnn.structures.ships import Ship
+
+_CROP_SIDE, _SMALLEST_VIEW, _CONTEXT = 112, 56, 1.6
+_LIGHTER = [round(255 * (level / 255) ** 0.6) for level in range(256)]
+_ROUNDEST_HULL = 1.3  # its length over its beam. A rounder blob has no axis.
+_WATER_GREY, _WATER_SHARE, _WATER_PATCH = 1.5 * SEA_GREY, 0.05, 4
+
+
+def surroundings(scene: Scene, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A square of pixels around `box`, and its corner."""
+    side = int(max(_SMALLEST_VIEW, _CONTEXT * max(box[2:] - box[:2])))
+    x, y = corner = ((box[:2] + box[2:] - side) / 2).round().astype(int)
+    return scene.read_patch(x, y, x + side, y + side), corner
+
+
+def is_beside_water(scene: Scene, box: np.ndarray) -> bool:
+    """Whether some of the box's surroundings are about as dark as the sea."""
+    patches = np.asarray(Image.fromarray(surroundings(scene, box)[0]).reduce(_WATER_PATCH))
+    return bool(np.mean((patches > 0) & (patches <= _WATER_GREY)) >= _WATER_SHARE)
+
+
+def hull_ends(pixels: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The two ends (2, 2) of the bright body in `box`, along its principal axis, and whether it is long at all."""
+    x1, y1 = np.floor(box[:2]).astype(int)
+    inside = pixels[y1 : int(np.ceil(box[3])), x1 : int(np.ceil(box[2]))].astype(np.float32)
+    rows, columns = np.nonzero(inside >= min((np.median(pixels) + inside.max()) / 2, inside.max()))
+    points = np.stack([columns + x1, rows + y1], 1) + 0.5
+    centre = points.mean(0)
+    offsets = points - centre
+    variances, axes = np.linalg.eigh(offsets.T @ offsets / len(points) + np.eye(2) / 12)  # a pixel's own spread
+    along = np.sort(offsets @ axes[:, 1])
+    strays = len(along) // 200  # of speckle
+    ends = centre + np.outer([along[strays] - 0.5, along[-1 - strays] + 0.5], axes[:, 1])
+    return ends, bool(variances[1] >= _ROUNDEST_HULL**2 * variances[0])
+
+
+def describe_ships(scene: Scene, found: Detections, class_names: Sequence[str], most_crops: int) -> list[Ship]:
+    boxes = found.boxes.astype(float)
+    ends, has_axis, crops = np.zeros((len(found), 2, 2)), np.zeros(len(found), bool), [""] * len(found)
+    for index in np.argsort(boxes[:, 1]):  # a scene is read fastest from top to bottom
+        pixels, corner = surroundings(scene, boxes[index])
+        box = boxes[index] - np.tile(corner, 2)
+        ends[index], has_axis[index] = hull_ends(pixels, box)
+        ends[index] += corner
+        if index < most_crops:
+            crops[index] = _crop(pixels, box)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    times = (scene.time_at(row - 0.5) for row in centres[:, 1])
+    columns = {
+        "box": list(map(tuple, boxes.tolist())),
+        "score": found.scores.tolist(),
+        "label": [class_names[label] for label in found.labels],
+        "time": [time and time.isoformat(timespec="milliseconds").replace("+00:00", "Z") for time in times],
+        "estimated_length_px": np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1).tolist(),
+        "crop": crops,
+    }
+    if scene.georeference is not None and len(found):
+        lonlat = scene.georeference.lonlat
+        metres, bearings = distance_and_bearing(*lonlat(*ends[:, 0].T), *lonlat(*ends[:, 1].T))
+        columns["lon"], columns["lat"] = (degrees.tolist() for degrees in lonlat(*centres.T))
+        columns["estimated_length_m"] = metres.tolist()
+        columns["estimated_axis_deg"] = [
+            x % 180 if known else None for x, known in zip(bearings.tolist(), has_axis, strict=True)
+        ]
+    return [Ship(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def _crop(pixels: np.ndarray, box: np.ndarray) -> str:
+    picture = Image.fromarray(pixels).resize((_CROP_SIDE, _CROP_SIDE), Image.Resampling.BILINEAR).convert("RGB")
+    ImageDraw.Draw(picture).rectangle((box * _CROP_SIDE / len(pixels) + (-2, -2, 1, 1)).tolist(), outline="#ffd400")
+    return _jpeg_text(picture)
+
+
+def overview_text(scene: Scene, side: int) -> str:
+    """Lightened, since the sea is nearly black on the model's scale."""
+    picture = Image.fromarray(scene.overview).point(_LIGHTER)
+    picture.thumbnail((side, side))
+    return _jpeg_text(picture)
+
+
+def _jpeg_text(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,104 @@
+"""From what overlapping windows saw to each ship once and whole.
+
+Boxes from one window are merged only if they all but coincide, so ships that lie side by side stay apart.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from wdc_sparsercnn.inference.predictor import Detections
+from wdc_sparsercnn.structures.windows import Window, around
+
+PIECE_SCORE = 0.2  # part of a ship scores less than all of it
+_EDGE = 12  # a box that ends this near to a window's edge may have been cut by it
+_CLEAR = 2 * _EDGE  # so that two windows whose boxes differ a little cannot each leave a ship to the other
+_SAME_SHIP_IOU = 0.4  # two views of a ship of a few pixels differ by much of its size
+_REPEAT_IOU = 0.8  # two ships alongside, even on a diagonal, stay well under this
+_ROOM, _STEP = (128, 512), 128  # around a piece, when it is looked at again
+_ROUNDS = 3
+
+
+class View(NamedTuple):
+    window: Window
+    found: Detections  # in the scene's pixels
+
+
+def nothing() -> Detections:
+    return Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+
+
+def _interior(window: Window, area: Window, edge: int) -> np.ndarray:
+    """The window less a strip along each side. The scene's own edge cuts nothing that another window could see."""
+    inward = np.array([1, 1, -1, -1])
+    return window + inward * np.where(np.equal(window, area), -1, edge)
+
+
+def _is_inside(boxes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] >= bounds[..., :2]).all(-1) & (boxes[..., 2:] <= bounds[..., 2:]).all(-1)
+
+
+def _is_whole(view: View, area: Window) -> np.ndarray:
+    return _is_inside(view.found.boxes, _interior(view.window, area, _EDGE))
+
+
+def stitch(views: Sequence[View], area: Window, look: Callable[[Window], list[View]]) -> Detections:
+    """The surest first. `look` searches one more window, for a ship that was cut in all that saw it."""
+    latest = views
+    for _ in range(_ROUNDS):
+        latest = [view for window in _second_looks(latest, views, area) for view in look(window)]
+        views = [*views, *latest]
+    whole = [view.found.take(_is_whole(view, area)) for view in views]
+    # What is still cut after these rounds is longer than any window, and is reported as it was last seen.
+    return _merge([*whole, *_unseen_pieces(latest, views, area)])
+
+
+def _unseen_pieces(latest: Sequence[View], views: Sequence[View], area: Window) -> list[Detections]:
+    """The boxes of each of the `latest` views that are cut, and lie where no window had a clear view."""
+    clear = np.reshape([_interior(view.window, area, _CLEAR) for view in views], (-1, 4))
+    tree, pieces = shapely.STRtree(shapely.box(*clear.T)), []
+    for view in latest:
+        if (is_unseen := ~_is_whole(view, area) & (view.found.scores >= PIECE_SCORE)).any():
+            is_unseen[tree.query(shapely.box(*view.found.boxes.T), "covered_by")[0]] = False
+            pieces.append(view.found.take(is_unseen))
+    return pieces
+
+
+def _second_looks(latest: Sequence[View], views: Sequence[View], area: Window) -> list[Window]:
+    pieces = [box for found in _unseen_pieces(latest, views, area) for box in found.boxes]
+    windows: list[Window] = []
+    clear = np.zeros((len(pieces), 4))
+    # The longest piece of a ship is at least half of it, so its window holds the rest.
+    for piece in sorted(pieces, key=lambda box: -max(box[2:] - box[:2])):
+        length = max(piece[2:] - piece[:2])
+        if not _is_inside(piece, clear[: len(windows)]).any():
+            windows.append(around(piece, np.clip(length + _CLEAR, *_ROOM), _STEP, area))
+            clear[len(windows) - 1] = _interior(windows[-1], area, _CLEAR)
+    return sorted(windows, key=lambda window: window.y1)
+
+
+def _merge(parts: Sequence[Detections]) -> Detections:
+    """Join the boxes of each ship, the best overlaps first, and keep the surest of each group."""
+    owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    columns = zip(*((part.boxes, part.scores, part.labels) for part in (nothing(), *parts)), strict=True)
+    found = Detections(*map(np.concatenate, columns))
+    shapes = shapely.box(*found.boxes.T)
+    first, second = shapely.STRtree(shapes).query(shapes)
+    first, second = (side[first < second] for side in (first, second))
+    a, b, areas = found.boxes[first], found.boxes[second], shapely.area(shapes)
+    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(1)
+    iou = shared / (areas[first] + areas[second] - shared)
+    # A faint repeat in one window must not take the place of the sure box beside it.
+    affinity = iou * np.minimum(found.scores[first], found.scores[second])
+    groups = [[index] for index in range(len(found))]
+    for pair in np.argsort(-affinity, kind="stable"):
+        one, other = groups[first[pair]], groups[second[pair]]
+        least = _REPEAT_IOU if set(owners[one]) & set(owners[other]) else _SAME_SHIP_IOU
+        if one is not other and iou[pair] >= least:
+            one += other
+            for index in other:
+                groups[index] = one
+    best = np.unique(np.array([max(group, key=lambda index: found.scores[index]) for group in groups], int))
+    return found.take(best[np.argsort(-found.scores[best], kind="stable")])

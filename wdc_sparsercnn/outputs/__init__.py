@@ -1,0 +1,1 @@
+"""What a run writes: tables, maps, pictures and the report."""

@@ -1,1 +1,0 @@
-"""Whole scenes: reading, tiling, georeferencing, land and reports."""

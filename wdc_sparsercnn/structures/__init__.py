@@ -1,0 +1,1 @@
+"""The values that steps hand each other, and their geometry."""

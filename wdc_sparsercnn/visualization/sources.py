@@ -1,0 +1,117 @@
+"""Where a figure's detections come from: a model file, or any detector's COCO results."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from wdc_sparsercnn.data.records import LabelledImages
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
+from wdc_sparsercnn.inference.predictor import Detections, ImageDetector, check_threshold
+from wdc_sparsercnn.visualization.probe import Probe
+from wdc_sparsercnn.visualization.subjects import Subject
+
+RESULTS_THRESHOLD = 0.5
+MOST_DETECTIONS = 3000  # in one image: a model file cannot give more
+
+
+class Network:
+    """A model file. With a dataset, its labels become that dataset's."""
+
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        dataset: LabelledImages | None = None,
+        threshold: float | None = None,
+        scale: float | None = None,
+    ) -> None:
+        self.path, self.name = path, name
+        # In fp32, as its layers are probed: a box then agrees with the maps beside it.
+        self.detector = ImageDetector.load(path, "cpu", precision="fp32", scale=scale)
+        self.spec = self.detector.spec
+        self.threshold = self.detector.threshold(threshold)
+        self.class_names = self.detector.class_names if dataset is None else dataset.class_names
+        self._labels = _labels_among(self.detector.class_names, self.class_names, path)
+
+    def detect(self, subject: Subject) -> Detections:
+        found = self.detector.detect_pixels(subject.pixels, self.threshold, str(subject.path))
+        return replace(found, labels=self._labels[found.labels])
+
+    @cached_property
+    def probe(self) -> Probe:
+        return Probe(replace(ModelFile.load(self.path), spec=self.spec))
+
+    def no_ship(self, subject: Subject) -> InputError:
+        return InputError(
+            f"{subject.path}: {self.path} finds no ship with a score of {self.threshold:g} or more. "
+            "Choose a pixel with --at X Y, or lower --score-threshold"
+        )
+
+
+class Results:
+    """A COCO results file, whose ids are those of the dataset."""
+
+    def __init__(self, path: Path, name: str, dataset: LabelledImages | None, threshold: float | None = None) -> None:
+        from wdc_sparsercnn.evaluation.results import index_results, read_results  # the extra `eval`
+
+        if dataset is None:
+            raise InputError(f"{path}: COCO results name images by id, so they need their ground truth. Add --gt")
+        self.path, self.name, self.class_names = path, name, dataset.class_names
+        self.threshold = RESULTS_THRESHOLD if threshold is None else check_threshold(threshold)
+        self._images = {str(record.image_id): index for index, record in enumerate(dataset.records)}
+        classes = {str(category_id): index for index, category_id in enumerate(dataset.category_ids)}
+        entries = index_results(read_results(path), self._images, classes, str(path))
+        self._entries = sorted((e for e in entries if e["score"] >= self.threshold), key=lambda e: -e["score"])
+
+    def detect(self, subject: Subject) -> Detections:
+        assert subject.truth is not None
+        image = self._images[str(subject.truth.image_id)]
+        rows = [[*e["bbox"], e["score"], e["category_id"]] for e in self._entries if e["image_id"] == image]
+        if len(rows) > MOST_DETECTIONS:
+            raise InputError(
+                f"{self.path} has {len(rows):,} detections in {subject.path.name}, "
+                f"and a figure takes {MOST_DETECTIONS:,}. Raise --score-threshold"
+            )
+        table = np.array(rows).reshape(-1, 6)
+        table[:, 2:4] += table[:, :2]
+        return Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64))
+
+
+Model = Network | Results
+
+
+def default_names(paths: Sequence[Path]) -> list[str]:
+    """Short names, or where two are alike, the parts in which their paths differ."""
+    names = list(map(_short_name, paths))
+    for name in set(names):
+        alike = {index: paths[index].absolute().parts for index, other in enumerate(names) if other == name}
+        shared = set.intersection(*map(set, alike.values()))
+        for index, parts in alike.items():
+            names[index] = "/".join(part for part in parts if part not in shared) or name
+    return names
+
+
+def _short_name(path: Path) -> str:
+    """Training gives every run's files the same names, so those go by the run's folder, or by its row in a sweep."""
+    if path == SHIPPED_MODEL:
+        return "Shipped model"
+    folders = [folder.name for folder in path.absolute().parents]
+    if path.name == "coco_instances_results.json" and folders[1:2] == ["inference"]:
+        del folders[:2]
+    elif path.name != "model.safetensors":
+        return path.stem
+    return folders[folders[0].startswith("seed_")]
+
+
+def _labels_among(own: list[str], wanted: list[str], source: Path) -> np.ndarray:
+    """Classes go by name, except that two lone classes are taken for the same."""
+    if own == wanted or len(own) == len(wanted) == 1:
+        return np.arange(len(own))
+    labels = {name.casefold(): label for label, name in enumerate(wanted)}
+    if unknown := [name for name in own if name.casefold() not in labels]:
+        raise InputError(f"{source} detects {unknown[0]!r}, but the ground truth's classes are {', '.join(wanted)}")
+    return np.array([labels[name.casefold()] for name in own])
