@@ -9,6 +9,7 @@ dependencies:
   - pytorch=2.12=cuda*
   - c-compiler # Triton builds its small launcher with one
   - basemap-data-hires=2.0
+  - filelock=4.2
   - matplotlib-base=3.11
   - numba=0.68
   - pillow=12.3

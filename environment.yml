@@ -8,6 +8,7 @@ dependencies:
   - pytorch=2.10.0=cpu*
   - torchvision=0.25.0
   - basemap-data-hires=2.0
+  - filelock=4.2
   - matplotlib-base=3.11
   - numba=0.68
   - numpy=2.5

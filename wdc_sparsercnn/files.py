@@ -24,8 +24,20 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """`atomic_write` for UTF-8 text."""
     with atomic_write(path) as file:
         file.write(text.encode())
+
+
+def flush_to_disk(path: Path) -> None:
+    """Return once the file would outlive a power cut."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def real_path(path: Path) -> Path:
+    """`Path.resolve`, which before Python 3.13 raises RuntimeError at a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def unused_path(path: Path) -> Path:

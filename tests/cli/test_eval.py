@@ -57,10 +57,11 @@ def test_plot_and_interval(capsys):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (["--json", "gt.json"], "would overwrite the --gt file"),
-        (["--json", "new/../found.json"], "would overwrite the --results file"),
-        (["--plot", "link.png"], "would overwrite the --results file"),
-        (["--json", "a.png", "--plot", "a.png"], "would overwrite the --json file"),
+        (["--json", "gt.json"], "gt.json is an input"),
+        (["--json", "new/../found.json"], "found.json is an input"),
+        (["--plot", "link.png"], "found.json is an input"),
+        (["--json", "a.png", "--plot", "a.png"], "named for two outputs"),
+        (["--json", "stranger.json"], "no record that `eval` wrote it"),
         (["--json", "."], "not a plain file"),
         (["--plot", "pr.txt"], "must end in one of .png"),
         (["--bootstrap", "0"], "100 to 100000 resamples"),

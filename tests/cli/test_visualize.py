@@ -128,10 +128,12 @@ def test_a_chosen_pixel_picks_the_ship():
 
 
 def test_nothing_is_overwritten_unasked(capsys):
-    Path("old.PDF").write_text("mine")
+    Path("mine.pdf").write_text("mine")
+    assert "no record that" in error(capsys, "detections empty.png --output mine.pdf --overwrite")
+    assert Path("mine.pdf").read_text() == "mine"
+    assert "is an input" in error(capsys, "detections sea.png --output sea.png --overwrite")
+    assert main(["visualize", "detections", "empty.png", "--output", "old.PDF"]) == 0
     assert "add --overwrite" in error(capsys, "detections empty.png --output old.PDF")
-    assert Path("old.PDF").read_text() == "mine"
-    assert "is one of the images" in error(capsys, "detections sea.png --output sea.png --overwrite")
     assert main(["visualize", "detections", "empty.png", "--output", "old.PDF", "--overwrite"]) == 0
     assert Path("old.PDF").read_bytes().startswith(b"%PDF")
 

@@ -19,6 +19,7 @@ from wdc_sparsercnn.export.agreement import detect_onnx
 from wdc_sparsercnn.export.resize import RESAMPLE
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
 from wdc_sparsercnn.modeling import ModelSpec, build_detector, resnet
+from wdc_sparsercnn.outputs.publishing import output_files
 
 REPOSITORY = Path(__file__).parents[2]
 PAPER_STYLE = ModelSpec(
@@ -64,7 +65,8 @@ def assert_same(found, expected):
 @pytest.fixture(scope="module")
 def shipped(tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "ships.onnx"
-    path.write_text("an earlier export")
+    with output_files("export", [path]) as (staged,):
+        staged.write_text("an earlier export")
     assert main(["export", "--output", str(path), "--overwrite"]) == 0
     return path
 
@@ -188,18 +190,19 @@ def test_a_graph_that_disagrees_leaves_the_old_file(shipped, tmp_path, monkeypat
     dataclasses.replace(file, weights=moved).save(tmp_path / "moved")
     monkeypatch.setattr(export, "trace_network", lambda network: None)
     monkeypatch.setattr(export, "assemble", lambda network, file: onnx.load(shipped))
-    (tmp_path / "old.onnx").write_text("old")
+    with output_files("export", [tmp_path / "old.onnx"]) as (staged,):
+        staged.write_text("old")
     arguments = ["--model", str(tmp_path / "moved"), "--output", str(tmp_path / "old.onnx"), "--overwrite"]
     assert main(["export", *arguments]) == 1
     assert "nothing was written" in capsys.readouterr().err
     assert (tmp_path / "old.onnx").read_text() == "old"
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["moved", "old.onnx"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".old.onnx.wdc", "moved", "old.onnx"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--output old.onnx", "add --overwrite"),
+        ("--output old.onnx --overwrite", "no record that `export` wrote it"),
         ("--output db2.safetensors --overwrite", "ends in .onnx"),
         ("--output folder.onnx --overwrite", "must name a file"),
         ("--output new.onnx --model missing", "no such model file"),

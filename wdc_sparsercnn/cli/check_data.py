@@ -8,7 +8,7 @@ from typing import Any
 from wdc_sparsercnn.data.checks import bulleted
 from wdc_sparsercnn.data.inspection import describe_folder
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.outputs.publishing import output_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.proposals < 1:
         raise InputError(f"--proposals must be at least 1, not {args.proposals}")
-    report = describe_folder(args.folder, args.proposals)
-    if args.json:
-        write_text(args.json, json.dumps(report, indent=2) + "\n")
+    with output_files("check-data", [args.json]) as staged:
+        report = describe_folder(args.folder, args.proposals)
+        for file in staged:
+            file.write_text(json.dumps(report, indent=2) + "\n")
     print(f"{report['format']} dataset in {report['folder']}\n")
     print(_table(report))
     print("\nclasses: " + ", ".join(f"{entry['name']} ({entry['boxes']})" for entry in report["classes"]))

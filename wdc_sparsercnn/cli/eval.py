@@ -9,7 +9,7 @@ from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.evaluation import evaluate, format_metrics
 from wdc_sparsercnn.evaluation.bootstrap import bootstrap_intervals
 from wdc_sparsercnn.evaluation.results import read_results
-from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.outputs.publishing import output_files
 
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")
 _MIN_RESAMPLES, _MAX_RESAMPLES = 100, 100_000
@@ -38,17 +38,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_options(args)
-    evaluation = evaluate(read_coco(args.gt), read_results(args.results), str(args.results))
-    metrics = evaluation.metrics
-    if args.bootstrap:
-        metrics = metrics | bootstrap_intervals(evaluation.matching, args.bootstrap, args.seed)
-    print(format_metrics(metrics))
-    if args.json:
-        write_text(args.json.resolve(), json.dumps(metrics, indent=2) + "\n")
-    if args.plot:
-        from wdc_sparsercnn.evaluation.plot import save_plot  # matplotlib is slow to import
+    with output_files("eval", [args.json, args.plot], inputs=[args.gt, args.results]) as staged:
+        evaluation = evaluate(read_coco(args.gt), read_results(args.results), str(args.results))
+        metrics = evaluation.metrics
+        if args.bootstrap:
+            metrics = metrics | bootstrap_intervals(evaluation.matching, args.bootstrap, args.seed)
+        print(format_metrics(metrics))
+        if args.json:
+            staged[0].write_text(json.dumps(metrics, indent=2) + "\n")
+        if args.plot:
+            from wdc_sparsercnn.evaluation.plot import save_plot  # matplotlib is slow to import
 
-        save_plot(evaluation, args.plot)
+            save_plot(evaluation, staged[-1])
     return 0
 
 
@@ -59,18 +60,3 @@ def _check_options(args: argparse.Namespace) -> None:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
     if args.plot and args.plot.suffix.lower() not in _PLOT_ENDINGS:
         raise InputError(f"--plot {args.plot}: the name must end in one of {', '.join(_PLOT_ENDINGS)}")
-    taken = {"--gt": args.gt, "--results": args.results}
-    for option, path in (("--json", args.json), ("--plot", args.plot)):
-        if path is None:
-            continue
-        if path.exists() and not path.is_file():
-            raise InputError(f"{option} {path}: not a plain file. Give the name of a file to write")
-        for other_option, other in taken.items():
-            if _same_file(path, other):
-                raise InputError(f"{option} {path} would overwrite the {other_option} file. Give another name")
-        taken[option] = path
-
-
-def _same_file(a: Path, b: Path) -> bool:
-    """`samefile` also sees through file systems that ignore letter case."""
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

@@ -4,27 +4,27 @@ import argparse
 from pathlib import Path
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.outputs.publishing import output_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "example: wdc-sparsercnn export --output ships.onnx"
     parser.add_argument("--output", type=Path, required=True, metavar="FILE.onnx")
     parser.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped model")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE.onnx if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier export at FILE.onnx")
 
 
 def run(args: argparse.Namespace) -> int:
     output = args.output.expanduser()
     if output.suffix.lower() != ".onnx" or output.is_dir():
         raise InputError(f"{output}: --output must name a file that ends in .onnx, such as ships.onnx")
-    if output.exists() and not args.overwrite:
-        raise InputError(f"{output} exists. Choose another --output, or add --overwrite.")
 
     from wdc_sparsercnn.export import export_onnx  # here, so that --help needs no PyTorch
     from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
 
     source = (args.model or SHIPPED_MODEL).expanduser()
-    print(f"exporting {source}; a large model takes minutes", flush=True)
-    export_onnx(output, source)
+    with output_files("export", [output], inputs=[source], overwrite=args.overwrite) as (staged,):
+        print(f"exporting {source}; a large model takes minutes", flush=True)
+        export_onnx(staged, source)
     print(f"{output}: {output.stat().st_size / 1e6:.1f} MB, and ONNX Runtime agrees with PyTorch at two image sizes")
     return 0

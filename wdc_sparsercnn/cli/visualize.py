@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.outputs.publishing import output_files
 
 FIGURES = {
     "detections": "ground truth beside each model's hits, misses and false alarms",
@@ -56,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--layer", metavar="NAME", help="backbone stages or blocks, such as res4 or res3.0", **several)
     parser.add_argument("--stage", type=int, metavar="N", help="the head's stage for attention; default: the last")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier figure at FILE")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -69,8 +70,6 @@ def run(args: argparse.Namespace) -> int:
 
     dataset = None if args.gt is None else load_truth(args.gt)
     subjects = [load_subject(path, dataset, point) for path, point in zip(args.images, points, strict=True)]
-    if args.output.exists() and any(args.output.samefile(subject.path) for subject in subjects):
-        raise InputError(f"--output {args.output} is one of the images. Give another name")
     models = _load_models(args, dataset)
     draw = {
         "detections": lambda: comparisons.detections_figure(subjects, models),
@@ -80,7 +79,9 @@ def run(args: argparse.Namespace) -> int:
         "attention": lambda: head_figures.attention_figure(subjects, models, args.stage),
         "stages": lambda: head_figures.stages_figure(subjects, models),
     }
-    save_figure(draw[args.figure](), args.output)
+    images = [subject.path for subject in subjects]
+    with output_files("visualize", [args.output], inputs=images, overwrite=args.overwrite) as (staged,):
+        save_figure(draw[args.figure](), staged)
     print(args.output)
     return 0
 
@@ -88,10 +89,6 @@ def run(args: argparse.Namespace) -> int:
 def _check_options(args: argparse.Namespace) -> None:
     if args.output.suffix.lower() not in _ENDINGS:
         raise InputError(f"--output {args.output}: the name must end in one of {', '.join(_ENDINGS)}")
-    if args.output.exists() and not args.output.is_file():
-        raise InputError(f"--output {args.output}: not a plain file. Give the name of a file to write")
-    if args.output.exists() and not args.overwrite:
-        raise InputError(f"{args.output} exists. Choose another --output, or add --overwrite.")
     for option, figures in _FIGURES_OF_OPTION.items():
         if getattr(args, option) not in (None, []) and args.figure not in figures:
             raise InputError(f"--{option} does nothing for {args.figure}. It is for {', '.join(figures)}")
