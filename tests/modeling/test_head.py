@@ -113,4 +113,6 @@ def test_image_proposals_pass_over_repeats_and_padding():
     centres = torch.tensor([[4.0, 4], [12, 4], [20, 4], [92, 4]])
     dense = DenseGuesses(torch.tensor([[3.0, 2, 1, 9]]), boxes, centres, 8)
     proposals = ImageProposals(count=2, train_count=2, width=8, channels=8, level=0, stride=8)
-    assert proposals._choose(dense, torch.tensor([[40.0, 40]]), 2).tolist() == [[0, 2]]
+    chosen, is_filler = proposals._choose(dense, torch.tensor([[40.0, 40]]), 4)
+    assert chosen[:, :2].tolist() == [[0, 2]]
+    assert is_filler.tolist() == [[False, False, True, True]]

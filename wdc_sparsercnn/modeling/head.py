@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, linear_norm_relu
+from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, NEVER_LOGIT, linear_norm_relu
 from wdc_sparsercnn.structures.boxes import apply_deltas, self_iou
 
 
@@ -20,11 +20,15 @@ class SelfAttention(nn.Module):
         self.output = nn.Linear(width, width)
         self.overlap_gain = nn.Parameter(torch.linspace(0, 12, num_heads)) if overlap else None
 
-    def forward(self, x: Tensor, boxes: Tensor) -> Tensor:
+    def forward(self, x: Tensor, boxes: Tensor, is_filler: Tensor | None = None) -> Tensor:
+        """Features (N, R, width) and their boxes (N, R, 4). Nothing attends to those of `is_filler` (N, R)."""
         query, key, value = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
         bias = None
         if self.overlap_gain is not None:
             bias = (self_iou(boxes).unsqueeze(1) * self.overlap_gain.view(-1, 1, 1)).to(query.dtype)
+        if is_filler is not None:
+            unseen = (is_filler[:, None, None] * NEVER_LOGIT).to(query.dtype)
+            bias = unseen if bias is None else bias + unseen
         return self.output(F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2).flatten(2))
 
 
@@ -69,9 +73,11 @@ class Stage(nn.Module):
         self.deltas.weight -= self.deltas.weight.mean(1, keepdim=True)  # the tower's outputs are all positive
         self.deltas.bias.copy_(torch.tensor([0, 0, *self.delta_weights[2:]]) * log_factor)
 
-    def forward(self, queries: Tensor, rois: Tensor, boxes: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, queries: Tensor, rois: Tensor, boxes: Tensor, sizes: Tensor, is_filler: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Returns the new queries (N, R, width), class logits (N, R, classes) and boxes (N, R, 4)."""
-        queries = self.norms[0](queries + self.attention(queries, boxes))
+        queries = self.norms[0](queries + self.attention(queries, boxes, is_filler))
         queries = queries + self.interaction(queries, rois, boxes, sizes)
         if self.readout is not None:
             queries = queries + self.readout(rois.flatten(2))
@@ -80,4 +86,6 @@ class Stage(nn.Module):
         class_features, box_features = self.class_tower(queries), self.box_tower(queries)
         with torch.autocast(queries.device.type, enabled=False):  # half precision would quantise boxes and tie scores
             logits, deltas = self.classifier(class_features.float()), self.deltas(box_features.float())
+        if is_filler is not None:
+            logits = logits.masked_fill(is_filler.unsqueeze(-1), NEVER_LOGIT)
         return queries, logits, apply_deltas(boxes, deltas, self.delta_weights)

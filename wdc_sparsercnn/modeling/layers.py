@@ -5,6 +5,7 @@ import math
 from torch import Tensor, nn
 
 CLASS_PRIOR_LOGIT = -math.log(99)  # every class starts at probability 0.01
+NEVER_LOGIT = -1000.0  # finite, also in half precision, so that no softmax or loss turns to NaN
 
 
 class ConvNorm(nn.Module):

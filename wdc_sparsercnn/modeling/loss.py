@@ -31,9 +31,18 @@ def _focal(logits: Tensor, spec: LossSpec) -> tuple[Tensor, Tensor]:
     return as_object, (1 - spec.focal_alpha) * score**spec.focal_gamma * F.softplus(logits)
 
 
+def _widened(boxes: Tensor, truth: Tensor, spec: LossSpec) -> tuple[Tensor, Tensor]:
+    """Both with the margin that brings `truth` to `spec.small_box`. One pixel halves the IoU of a boat of three."""
+    if not spec.small_box:
+        return boxes, truth
+    margin = (spec.small_box - centre_and_size(truth)[1].amax(-1, keepdim=True)).clamp(min=0) / 2
+    margin = torch.cat([-margin, -margin, margin, margin], -1)
+    return boxes + margin, truth + margin
+
+
 def _box_losses(boxes: Tensor, truth: Tensor, scale: Tensor, spec: LossSpec) -> tuple[Tensor, Tensor]:
     l1 = ((boxes - truth) / scale).abs().sum(-1)
-    return spec.l1_weight * l1, spec.giou_weight * (1 - generalized_iou(boxes, truth))
+    return spec.l1_weight * l1, spec.giou_weight * (1 - generalized_iou(*_widened(boxes, truth, spec)))
 
 
 def _set_loss(predictions: Predictions, targets: Targets, scale: Tensor, spec: LossSpec) -> dict[str, Tensor]:
@@ -47,7 +56,7 @@ def _set_loss(predictions: Predictions, targets: Targets, scale: Tensor, spec: L
     found, truth = boxes[stage, image, proposal], targets.boxes[image, index]
     matched = stage, image, proposal, targets.labels[image, index]
     if spec.iou_scores:
-        quality = iou(found.detach(), truth)
+        quality = iou(*_widened(found.detach(), truth, spec))
         hits = F.binary_cross_entropy_with_logits(logits[matched], quality, reduction="none") / 2
     else:
         hits = as_object[matched]
@@ -67,9 +76,9 @@ def _dense_loss(dense: DenseGuesses, targets: Targets, spec: LossSpec) -> dict[s
     cells = torch.zeros_like(targets.boxes[..., 0]).scatter_add_(1, nearest, positive.float())
     weight = positive / cells.gather(1, nearest).clamp(min=1)
 
-    truth = targets.boxes.take_along_dim(nearest.unsqueeze(-1), 1)
-    quality = iou(dense.boxes.detach(), truth) * positive
+    boxes, truth = _widened(dense.boxes, targets.boxes.take_along_dim(nearest.unsqueeze(-1), 1), spec)
+    quality = iou(boxes.detach(), truth) * positive
     entropy = F.binary_cross_entropy_with_logits(dense.logits, quality, reduction="none")
     focus = torch.where(positive, weight, dense.logits.sigmoid().square() / 2)
-    box_loss = spec.giou_weight * (weight * (1 - generalized_iou(dense.boxes, truth))).sum()
+    box_loss = spec.giou_weight * (weight * (1 - generalized_iou(boxes, truth))).sum()
     return {"loss_proposal_score": (focus * entropy).sum(), "loss_proposal_box": box_loss}

@@ -24,6 +24,15 @@ class DenseGuesses(NamedTuple):
     stride: int
 
 
+class Proposals(NamedTuple):
+    """What the first stage starts from: R proposals for each of N images."""
+
+    queries: Tensor  # (N, R, width)
+    boxes: Tensor  # (N, R, 4)
+    dense: DenseGuesses | None = None
+    is_filler: Tensor | None = None  # (N, R): only there to make up the count, since a small image has too few
+
+
 class LearnedProposals(nn.Module):
     """The paper's: the same learned boxes and features for every image. The boxes start as the whole image."""
 
@@ -32,9 +41,9 @@ class LearnedProposals(nn.Module):
         self.queries = nn.Parameter(torch.randn(count, width))
         self.boxes = nn.Parameter(torch.tensor([0.5, 0.5, 1.0, 1.0]).repeat(count, 1))  # centre and size
 
-    def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> tuple[Tensor, Tensor, None]:
+    def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Proposals:
         boxes = from_centre(*self.boxes.chunk(2, -1)) * corner_scale(sizes)
-        return self.queries.expand(sizes.shape[0], -1, -1), boxes, None
+        return Proposals(self.queries.expand(sizes.shape[0], -1, -1), boxes)
 
 
 class ImageProposals(nn.Module):
@@ -50,9 +59,7 @@ class ImageProposals(nn.Module):
         nn.init.zeros_(self.guess.bias)
         nn.init.constant_(self.guess.bias[:1], CLASS_PRIOR_LOGIT)
 
-    def forward(
-        self, features: Sequence[Tensor], sizes: Tensor, count: int | None
-    ) -> tuple[Tensor, Tensor, DenseGuesses]:
+    def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Proposals:
         cells = self.tower(features[self.level]).permute(0, 2, 3, 1)
         rows, columns = (torch.arange(extent, device=cells.device) for extent in cells.shape[1:3])
         centres = (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5) * self.stride
@@ -61,16 +68,19 @@ class ImageProposals(nn.Module):
             logits, shift, log_size = self.guess(cells.float()).split([1, 2, 2], -1)
         size = log_size.clamp(max=_MAX_LOG_SIZE).exp() * _TYPICAL_SIZE
         dense = DenseGuesses(logits.squeeze(-1), from_centre(centres + shift * self.stride, size), centres, self.stride)
-        chosen = self._choose(dense, sizes, count or (self.train_count if self.training else self.count))
-        return self.query(take_rows(cells, chosen)), take_rows(dense.boxes.detach(), chosen), dense
+        chosen, is_filler = self._choose(dense, sizes, count or (self.train_count if self.training else self.count))
+        return Proposals(
+            self.query(take_rows(cells, chosen)), take_rows(dense.boxes.detach(), chosen), dense, is_filler
+        )
 
     @torch.no_grad()
-    def _choose(self, dense: DenseGuesses, sizes: Tensor, count: int) -> Tensor:
-        """Indices (N, R) of the best cells. A guess that repeats a better one goes to the back."""
+    def _choose(self, dense: DenseGuesses, sizes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Indices (N, R) of the best cells, and which are fillers: in the padding, or repeats of a better guess."""
         count = torch.sym_min(count, dense.logits.shape[1])
         in_image = (dense.centres - self.stride / 2 < sizes.unsqueeze(1)).all(-1)
         candidates = torch.sym_min(count * _CANDIDATES_PER_PROPOSAL + _SPARE_CANDIDATES, dense.logits.shape[1])
-        scores = dense.logits.sigmoid() * in_image
+        scores = torch.where(in_image, dense.logits.sigmoid(), -1.0)
         best = scores.topk(candidates).indices
         overlap = self_iou(take_rows(dense.boxes, best)).triu(1).amax(1)
-        return scores.scatter_add(1, best, -(overlap > _DUPLICATE_IOU).float()).topk(count).indices
+        scores, chosen = scores.scatter_add(1, best, -2.0 * (overlap > _DUPLICATE_IOU)).topk(count)
+        return chosen, scores < 0

@@ -58,10 +58,10 @@ class SparseRCNN(nn.Module):
         return self._refine(self.backbone(batch), sizes, None)
 
     def _refine(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Predictions:
-        queries, boxes, dense = self.proposals(features, sizes, count)
+        queries, boxes, dense, is_filler = self.proposals(features, sizes, count)
         all_logits, all_boxes = [], []
         for stage in self.stages:
-            queries, logits, boxes = stage(queries, self.pooler(features, boxes), boxes, sizes)
+            queries, logits, boxes = stage(queries, self.pooler(features, boxes), boxes, sizes, is_filler)
             all_logits.append(logits)
             all_boxes.append(boxes)
             boxes = boxes.detach()

@@ -125,3 +125,4 @@ class LossSpec:
     focal_alpha: float = 0.25
     focal_gamma: float = 2.0
     iou_scores: bool = False
+    small_box: float = 0.0  # pixels: overlaps with a shorter object are measured as if it were this long
