@@ -2,9 +2,11 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
-from wdc_sparsercnn.data.formats.layouts import find_layout, split_name
+from wdc_sparsercnn.data.conventions import label_offset
+from wdc_sparsercnn.data.formats.layouts import Layout, find_layout, split_name
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.data.splits import load_split
 from wdc_sparsercnn.errors import InputError
@@ -32,7 +34,7 @@ def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) ->
                 f"cannot load {name}: {error}.\nDownload {family.upper()} from {_DOWNLOADS[family]} and "
                 f"unpack it into {root / family}, or set DETECTRON2_DATASETS to the folder above {family}/"
             ) from None
-        return load_split(layout, split, split_seed)
+        return _load(layout, root / family, split, split_seed)
 
     folder, split = name, ""
     if ":" in name and not Path(name).expanduser().is_dir():
@@ -42,4 +44,9 @@ def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) ->
         nearest = difflib.get_close_matches(name, BUILTIN_DATASETS, n=1)
         hint = f"Did you mean {nearest[0]}?" if nearest else f"Those are {', '.join(BUILTIN_DATASETS)}"
         raise InputError(f"there is no folder {path}, and '{name}' is not a built-in dataset. {hint}")
-    return load_split(find_layout(path), split_name(split) if split else None, split_seed)
+    return _load(find_layout(path), path, split_name(split) if split else None, split_seed)
+
+
+def _load(layout: Layout, given: Path, split: str | None, seed: int) -> LabelledImages:
+    dataset = load_split(layout, split, seed)
+    return replace(dataset, label_offset=label_offset(dataset, given, layout.folder))

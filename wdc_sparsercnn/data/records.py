@@ -21,6 +21,7 @@ class ImageRecord:
     areas: np.ndarray  # (n,) float64: the label file's own area where it has one, else the box's
     crowd: np.ndarray  # (n,) bool: regions that count neither as a hit nor as a miss
     outlines: tuple[Outline, ...] = ()  # one for each object, or none at all
+    source: int = 0  # in a run that trains on several datasets, the place of its own among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +31,4 @@ class LabelledImages:
     records: list[ImageRecord]
     class_names: list[str]
     category_ids: list[int]  # each class's id in COCO files, which results must repeat
+    label_offset: float = 0.0  # pixels from the ships to their labels, in x and in y: see data/conventions.py

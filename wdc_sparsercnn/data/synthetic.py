@@ -1,104 +1,70 @@
-"""A generated stand-in for SAR ship chips, so that the pipeline runs with nothing downloaded."""
+"""Simulated images as a COCO folder."""
 
+import io
 import json
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import atomic_write, write_text
+from wdc_sparsercnn.data.simulator.draws import log_uniform
+from wdc_sparsercnn.data.simulator.render import SimulatedShip, simulate
+from wdc_sparsercnn.files import atomic_write
 
-_SIZE_RANGE = (32, 4096)
-_COAST_SHARE = 0.3
-_EMPTY_SHARE = 0.1
-_MOST_SHIPS = 5
-_PLACEMENT_TRIES = 20
+SPLITS = ("train", "val", "test")
 _SHIP_ID = 1
+_SEA_GREYS = (8, 50)
 
 
-def write_synthetic_dataset(folder: Path, *, train: int = 200, test: int = 40, size: int = 256, seed: int = 0) -> None:
-    """Write a COCO folder that loads as `FOLDER:train` and `FOLDER:test`."""
-    if not _SIZE_RANGE[0] <= size <= _SIZE_RANGE[1]:
-        raise InputError(f"the size of synthetic images must be from {_SIZE_RANGE[0]} to {_SIZE_RANGE[1]}")
-    for split, image_ids in (("train", range(1, train + 1)), ("test", range(train + 1, train + test + 1))):
+def write_synthetic_dataset(
+    folder: Path, *, train: int = 200, val: int = 0, test: int = 40, size: int = 256, seed: int = 0
+) -> None:
+    """Write so many simulated images of `size` x `size` pixels for each split, to load as `FOLDER:train` and so on."""
+    for name, contents in dataset_files({"train": train, "val": val, "test": test}, size, seed):
+        with atomic_write(folder / name) as file:
+            file.write(contents)
+
+
+def dataset_files(counts: Mapping[str, int], side: int, seed: int) -> Iterator[tuple[Path, bytes]]:
+    """The relative path and the contents of each file of a dataset with `counts` images in each of `SPLITS`.
+
+    An image depends only on the seed, its split and its place in it, so a larger dataset holds the smaller.
+    """
+    image_id = 0
+    for split, count in counts.items():
         images = []
         annotations: list[dict[str, Any]] = []
-        for image_id in image_ids:
-            pixels, boxes = _draw_chip(np.random.default_rng([seed, image_id]), size)
+        for index in range(count):
+            image_id, image_seed = image_id + 1, [seed, SPLITS.index(split), index]
+            scene, rng = simulate(side, image_seed), np.random.default_rng([*image_seed, 1])
+            # Half are levelled as whole scenes are, and the rest as freely as chips.
+            picture = scene.picture() if rng.random() < 0.5 else scene.picture(log_uniform(rng, *_SEA_GREYS))
+            Image.fromarray(picture).save(encoded := io.BytesIO(), "PNG", compress_level=1)
             name = f"{image_id:06d}.png"
-            with atomic_write(folder / "images" / split / name) as file:
-                Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-            images.append({"id": image_id, "file_name": name, "width": size, "height": size})
-            for box in boxes:
-                ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": _SHIP_ID}
-                annotations.append(ids | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0})
+            yield Path("images", split, name), encoded.getvalue()
+            images.append({"id": image_id, "file_name": name, "width": side, "height": side})
+            for ship in scene.ships:
+                annotations.append({"id": len(annotations) + 1, "image_id": image_id} | _annotation(ship))
         document = {
-            "info": {
-                "description": "Synthetic SAR-like images, not real data",
-                "synthetic": True,
-                "seed": seed,
-            },
+            "info": {"description": "Simulated SAR images, not real data", "synthetic": True, "seed": seed},
             "categories": [{"id": _SHIP_ID, "name": "ship"}],
             "images": images,
             "annotations": annotations,
         }
-        write_text(folder / "annotations" / f"{split}.json", json.dumps(document))
+        if count:
+            yield Path("annotations", f"{split}.json"), json.dumps(document).encode()
 
 
-def _draw_chip(rng: np.random.Generator, size: int) -> tuple[np.ndarray, list[list[int]]]:
-    """An 8-bit amplitude image, and its ships as COCO boxes."""
-    amplitude = rng.uniform(12, 45) * np.exp(0.15 * _smooth_noise(rng, size, 5))
-    occupied = np.zeros((size, size), bool)
-    if rng.random() < _COAST_SHARE:
-        occupied = _land(rng, size)
-        texture = 0.25 * _smooth_noise(rng, size, size // 20 + 2) + 0.3 * _smooth_noise(rng, size, size // 4)
-        amplitude[occupied] = (rng.uniform(70, 110) * np.exp(texture))[occupied]
-
-    boxes: list[list[int]] = []
-    wanted = 0 if rng.random() < _EMPTY_SHARE else rng.integers(1, _MOST_SHIPS + 1)
-    for _ in range(_PLACEMENT_TRIES):
-        if len(boxes) == wanted:
-            break
-        hull = _hull(rng, size)
-        height, width = hull.shape
-        top, left = int(rng.integers(size - height + 1)), int(rng.integers(size - width + 1))
-        if not occupied[max(top - 2, 0) : top + height + 2, max(left - 2, 0) : left + width + 2].any():
-            window = np.s_[top : top + height, left : left + width]
-            amplitude[window][hull] = rng.uniform(170, 280) * rng.lognormal(0, 0.2, hull.sum())
-            occupied[window] = True
-            boxes.append([left, top, width, height])
-
-    looks = rng.uniform(2, 6)
-    speckle = np.sqrt(rng.gamma(looks, 1 / looks, amplitude.shape))
-    return np.clip(amplitude * speckle, 0, 255).astype(np.uint8), boxes
-
-
-def _smooth_noise(rng: np.random.Generator, size: int, cells: int) -> np.ndarray:
-    coarse = Image.fromarray(rng.standard_normal((cells, cells), np.float32))
-    return np.asarray(coarse.resize((size, size), Image.Resampling.BICUBIC))
-
-
-def _turned_axes(rng: np.random.Generator, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each grid point's coordinates along and across a random heading."""
-    points = (steps + 1j * steps[:, None]) * np.exp(1j * rng.uniform(0, 2 * np.pi))
-    return points.real, points.imag
-
-
-def _land(rng: np.random.Generator, size: int) -> np.ndarray:
-    inland, _ = _turned_axes(rng, np.linspace(-1, 1, size))
-    inland = inland + 0.18 * _smooth_noise(rng, size, 5) + 0.04 * _smooth_noise(rng, size, 20)
-    return inland > rng.uniform(0.2, 0.7)
-
-
-def _hull(rng: np.random.Generator, size: int) -> np.ndarray:
-    """The mask of a ship with a square stern and a pointed bow, cropped to its extent."""
-    half_length = np.exp(rng.uniform(np.log(6), np.log(max(8, size / 7))))
-    half_beam = max(2, half_length / rng.uniform(3, 5.5))
-    reach = int(half_length + half_beam) + 1
-    along, across = _turned_axes(rng, np.arange(-reach, reach + 1))
-    taper = 1 - np.maximum(along / half_length, 0) ** 3
-    mask = (along >= -half_length) & (np.abs(across) <= half_beam * taper)
-    rows, columns = np.nonzero(mask)
-    return mask[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+def _annotation(ship: SimulatedShip) -> dict[str, Any]:
+    x1, y1, x2, y2 = ship.box.round(2).tolist()
+    return {
+        "category_id": _SHIP_ID,
+        "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
+        "area": round((x2 - x1) * (y2 - y1), 2),
+        "iscrowd": 0,
+        "segmentation": [ship.outline.round(2).ravel().tolist()],
+        "length_m": round(ship.length_m, 1),
+        "contrast_db": round(ship.contrast_db, 1),
+    }

@@ -35,6 +35,9 @@ _RANGES = {  # of a number, or of each number in a list
     "INPUT.MOSAIC.SCALES": (0.05, 8),
     "INPUT.MOSAIC.BACKGROUND": (0, 1),
     "INPUT.MOSAIC.CROWDS": (0, 1),
+    "INPUT.MOSAIC.TURNED": (0, 1),
+    "INPUT.MOSAIC.RESTRETCHED": (0, 1),
+    "MODEL.SET_LOSS.SMALL_BOX": (0, 64),
     "DATALOADER.NUM_WORKERS": (0, inf),
     "SOLVER.MAX_ITER": (1, 9_999_999),
     "SOLVER.IMS_PER_BATCH": (1, inf),
@@ -61,6 +64,10 @@ def check_config(cfg: CfgNode) -> None:
     for key in ("INPUT.CROP.SIZE", "INPUT.MOSAIC.SCALES"):
         if len(values[key]) != 2:
             raise InputError(f"{key} takes two numbers, not {values[key]}")
+    if (shares := cfg.INPUT.MOSAIC.SHARES) and (
+        len(shares) != len(cfg.DATASETS.TRAIN) or not all(isinstance(x, int | float) and 0 < x < inf for x in shares)
+    ):
+        raise InputError(f"INPUT.MOSAIC.SHARES takes a positive number for each of DATASETS.TRAIN, not {list(shares)}")
     for key, registry in (("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY), ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY)):
         if values[key] not in registry:
             raise InputError(f"{key} must be one of {', '.join(name for name, _ in registry)}, not {values[key]!r}")

@@ -15,6 +15,7 @@ from detectron2.config import CfgNode
 from detectron2.utils import comm
 from torch import nn
 
+from wdc_sparsercnn.data.conventions import in_convention
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.engine.loader import load_batches
 from wdc_sparsercnn.engine.mapper import map_for_test
@@ -44,7 +45,7 @@ def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[di
         for batch in loader:
             found = model(batch)[0]["instances"].to("cpu")
             rows = zip(
-                found.pred_boxes.tensor.tolist(),
+                in_convention(found.pred_boxes.tensor.numpy(), dataset).tolist(),
                 found.scores.tolist(),
                 found.pred_classes.tolist(),
                 strict=True,
@@ -77,7 +78,8 @@ def evaluate_model(
     """Score a model in eval mode. With `folder`, its results and metrics are written under it."""
     results = _predict(cfg, model, dataset)
     metrics = evaluate(dataset, results).metrics
-    logger.info(f"Results on {name} ({len(dataset.records)} images):\n{format_metrics(metrics)}")
+    moved = f", with boxes moved by its label offset of {dataset.label_offset:+g} pixels" * bool(dataset.label_offset)
+    logger.info(f"Results on {name} ({len(dataset.records)} images){moved}:\n{format_metrics(metrics)}")
     if folder is not None and comm.is_main_process():
         write_text(file := results_file(folder, name), json.dumps(results))
         write_text(file.with_name("metrics.json"), json.dumps(metrics, indent=2))

@@ -82,9 +82,9 @@ def training_records(cfg: CfgNode, records: Sequence[ImageRecord]) -> list[Image
     usable = [trainable(record) for record in records]
     if not any(len(record.boxes) for record in usable):
         raise InputError(f"DATASETS.TRAIN {cfg.DATASETS.TRAIN} holds no labelled object")
-    if not cfg.MODEL.MASK_ON:
+    if not (cfg.MODEL.MASK_ON or cfg.INPUT.MOSAIC.TURNED):
         usable = [replace(record, outlines=()) for record in usable]
-    elif lacking := [record for record in usable if sum(map(bool, record.outlines)) < len(record.boxes)]:
+    elif cfg.MODEL.MASK_ON and (lacking := [x for x in usable if sum(map(bool, x.outlines)) < len(x.boxes)]):
         raise NoPolygons(
             f"MODEL.MASK_ON needs a polygon for each object, but {len(lacking)} of the {len(usable)} images of "
             f"DATASETS.TRAIN {cfg.DATASETS.TRAIN} have an object without one, first {lacking[0].path}. Use labels "

@@ -20,7 +20,7 @@ from wdc_sparsercnn.imagery.images import read_image
 from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
 from wdc_sparsercnn.structures.outlines import moved
 
-_CACHE_BYTES = 512 << 20  # for each loading process
+_CACHE_BYTES = 1 << 30  # for each loading process
 
 
 def _tensor(image: np.ndarray) -> torch.Tensor:
@@ -74,6 +74,9 @@ class TrainMapper:
             background=cfg.INPUT.MOSAIC.BACKGROUND,
             crowds=cfg.INPUT.MOSAIC.CROWDS,
             jitter=self.jitter,
+            shares=cfg.INPUT.MOSAIC.SHARES,
+            turned=cfg.INPUT.MOSAIC.TURNED,
+            restretched=cfg.INPUT.MOSAIC.RESTRETCHED,
         )
         self._cache: dict[Path, np.ndarray] = {}
         self._cached_bytes = 0

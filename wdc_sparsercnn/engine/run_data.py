@@ -1,17 +1,21 @@
 """The datasets that a config names, loaded and checked before the first step."""
 
 import hashlib
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
 from wdc_sparsercnn.data.checks import verify_images
+from wdc_sparsercnn.data.conventions import at_true_positions
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.engine.catalog import get_dataset
 from wdc_sparsercnn.engine.loader import training_records
 from wdc_sparsercnn.engine.weights import same_classes
 from wdc_sparsercnn.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class RunData:
     train: list[ImageRecord]
     held_out: dict[str, LabelledImages]  # the validation set, then the test sets
     class_names: list[str]
+    as_written: list[ImageRecord]  # `train`, before its datasets' label offsets were undone
 
     @classmethod
     def load(cls, cfg: CfgNode, *, training: bool) -> "RunData":
@@ -35,14 +40,21 @@ class RunData:
                 )
             if comm.is_main_process():
                 verify_images(dataset)
-        records = [record for name in train_names for record in datasets[name].records]
-        train = training_records(cfg, records) if training else []
-        return cls(train, {name: datasets[name] for name in held_out_names}, first.class_names)
+        held_out = {name: datasets[name] for name in held_out_names}
+        if not training:
+            return cls([], held_out, first.class_names, [])
+        records = []
+        for source, name in enumerate(train_names):
+            if offset := datasets[name].label_offset:
+                logger.info(f"The labels of {name} have an offset of {offset:+g} pixels, which training undoes")
+            records += [replace(record, source=source) for record in at_true_positions(datasets[name])]
+        as_written = training_records(cfg, [record for name in train_names for record in datasets[name].records])
+        return cls(training_records(cfg, records), held_out, first.class_names, as_written)
 
-    def fingerprint(self) -> str:
-        """Changes when the training labels do, but not when their folder moves."""
+    def fingerprint(self, held_out: str = "") -> str:
+        """Changes when the training labels do, or those of the set `held_out`, but not when their folder moves."""
         digest = hashlib.sha256()
-        for record in self.train:
+        for record in self.held_out[held_out].records if held_out else self.as_written:
             digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
             for outline in record.outlines:
                 digest.update(repr([polygon.round(2).tolist() for polygon in outline]).encode())

@@ -30,7 +30,7 @@ _BASELINE_KEYS = re.compile(r"META_ARCHITECTURE|PIXEL_|ANCHOR_GENERATOR|IN_FEATU
 
 def to_model_file(cfg: CfgNode, weights: Mapping[str, Tensor], class_names: list[str], threshold: float) -> ModelFile:
     bare = {name.removeprefix(_PREFIX): tensor for name, tensor in weights.items()}
-    return ModelFile(model_spec(cfg), class_names, threshold, bare)
+    return ModelFile(model_spec(cfg), class_names, threshold, bare, cfg.MODEL.SPARSE_RCNN.SCREEN)
 
 
 def save_model(path: Path, cfg: CfgNode, model: nn.Module, class_names: list[str], threshold: float) -> None:

@@ -26,6 +26,7 @@ class ModelFile:
     class_names: list[str]
     score_threshold: float
     weights: Mapping[str, Tensor]
+    screen: bool = False  # whether the empty-sea screen is known to pass all that the model finds
 
     def save(self, path: Path) -> None:
         header = {
@@ -33,6 +34,7 @@ class ModelFile:
             "spec": dataclasses.asdict(self.spec),
             "class_names": self.class_names,
             "score_threshold": self.score_threshold,
+            "screen": self.screen,
         }
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.weights.items()}
         with atomic_write(path) as file:
@@ -51,7 +53,8 @@ class ModelFile:
             if header["format_version"] > FORMAT_VERSION:
                 raise ValueError(f"format version {header['format_version']} needs a newer wdc-sparsercnn")
             spec = ModelSpec.from_dict(header["spec"])
-            model = cls(spec, list(map(str, header["class_names"])), float(header["score_threshold"]), weights)
+            class_names, threshold = list(map(str, header["class_names"])), float(header["score_threshold"])
+            model = cls(spec, class_names, threshold, weights, header.get("screen") is True)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
             if BASELINE_KEY in metadata:
                 raise InputError(f"{path} is a baseline, which only the trainer runs. Use its COCO results") from None

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wdc_sparsercnn.data.augment.clutter import Clutter
+from wdc_sparsercnn.data.augment.pool import TRIES, Pool
+from wdc_sparsercnn.data.augment.stretch import restretch
+from wdc_sparsercnn.data.augment.turning import Turned
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.imagery.resample import resample
 from wdc_sparsercnn.structures.outlines import Outline, moved
@@ -20,11 +22,10 @@ _SMALLEST_TILE = 40
 _CONTEXT = (16, 80)  # pixels around a ship, both sides together
 _MAX_STRETCH = 1.15
 _VISIBLE_SHARE = 0.35  # of a cut ship's box, for it to keep its label
-_TRIES = 6
+_RIM = 4  # pixels beyond a window, which resampling reads
 _CLUTTER_SIZE = 40
 _ANCHORED_SHIPS, _ANCHORED_LENGTH, _OPEN_WATER_GREY = 24, (8, 20), 60
 _ROOMY_SHARE = 0.15  # of crops get extra room, or the model learns that a wide stretch of sea means a large ship
-_PLAIN_SEA_WEIGHT = 25.0  # against the root of an image's clutter, which is about 150 for a harbour
 
 
 class Sample(NamedTuple):
@@ -66,6 +67,9 @@ class Mosaic:
         background: the share of crops taken from clutter, such as land, with no regard to ships.
         crowds: the share of canvases that get an anchorage: small ships pasted close together on open water.
         jitter: changes a crop's grey levels.
+        shares: how many crops come from each `source` of the records, in proportion. Empty makes all records one pool.
+        turned: the share of ships' crops that are turned by any angle, where all their ships have outlines.
+        restretched: the share of crops that get another stretch, such as decibels.
     """
 
     def __init__(
@@ -77,19 +81,15 @@ class Mosaic:
         background: float,
         crowds: float,
         jitter: Callable[[np.ndarray, np.random.Generator], np.ndarray],
+        shares: Sequence[float] = (),
+        turned: float = 0.0,
+        restretched: float = 0.0,
     ) -> None:
-        self.records, self.read, self.scales, self.background, self.jitter = (
-            records,
-            read,
-            scales,
-            background,
-            jitter,
-        )
-        self.crowds = crowds
-        # The root keeps a crowded harbour from filling every canvas. Long ships count more: they often do not fit.
-        lengths = [(record.boxes[:, 2:] - record.boxes[:, :2]).max(1).clip(min=32).sum() for record in records]
-        self.cumulative_weight = np.cumsum(np.sqrt(lengths))
-        self._clutter_of: dict[int, Clutter] = {}
+        self.read, self.scales, self.background, self.crowds, self.jitter = read, scales, background, crowds, jitter
+        self.turned, self.restretched = turned, restretched
+        groups = [[record for record in records if record.source == source] for source in range(len(shares))]
+        self._pools = [Pool(group, read) for group in groups or [list(records)]]
+        self._cumulative_share = np.cumsum(shares or [1])
 
     def __call__(self, size: int, rng: np.random.Generator) -> Sample:
         free = [(np.zeros(2, int), np.array([size, size]))]
@@ -119,11 +119,12 @@ class Mosaic:
         side = min(int(length * rng.uniform(3.5, 6)), len(canvas))
         origin = rng.integers(len(canvas) - side + 1, size=2)
         for _ in range(_ANCHORED_SHIPS):
-            record = self.records[self.cumulative_weight.searchsorted(rng.random() * self.cumulative_weight[-1])]
-            index = rng.integers(len(record.boxes))
+            if not (drawn := self._pool(rng).ship(np.full(2, np.inf), rng)):
+                continue
+            record, index = drawn
             extent = record.boxes[index, 2:] - record.boxes[index, :2]
             size = (extent / extent.max() * length * rng.uniform(0.7, 1.3)).round().clip(3, side).astype(int)
-            corners = origin + rng.integers(side - size + 1, size=(_TRIES, 2))
+            corners = origin + rng.integers(side - size + 1, size=(TRIES, 2))
             for (x1, y1), (x2, y2) in zip(corners, corners + size, strict=True):
                 water = canvas[y1:y2, x1:x2]
                 if water.mean() < _OPEN_WATER_GREY and not _visible(boxes, np.array([x1, y1]), size)[1].any():
@@ -134,71 +135,88 @@ class Mosaic:
                     break
         return Sample(canvas, boxes, labels, sources)
 
+    def _pool(self, rng: np.random.Generator) -> Pool:
+        return self._pools[self._cumulative_share.searchsorted(rng.random() * self._cumulative_share[-1], "right")]
+
     def _tile(self, space: np.ndarray, rng: np.random.Generator) -> Sample:
         """A crop that fits in `space` (width, height), and leaves of each side nothing or room for another."""
-        transpose = rng.random() < 0.5
+        transpose, pool = rng.random() < 0.5, self._pool(rng)
         space = space[::-1] if transpose else space
         scale = math.exp(rng.uniform(*np.log(self.scales))) * _MAX_STRETCH ** rng.uniform(-0.5, 0.5, 2)
-        ship = None if rng.random() < self.background else self._draw_ship(space / scale, rng)
-        record, subject = ship or self._draw_clutter(rng)
-        wanted = rng.uniform(*_CONTEXT, 2) + ((ship[1][2:] - ship[1][:2]) * scale if ship else _CLUTTER_SIZE)
-        wanted += space * rng.random(2) * (rng.random() < _ROOMY_SHARE)
-        size = np.maximum(wanted.astype(int), _SMALLEST_TILE)
-        size = np.where(space - size < _SMALLEST_TILE, space, size)
-        corner, extent = self._window(record, size / scale, subject, rng)
-
-        boxes, share = _visible(record.boxes, corner, extent)
-        kept = share >= _VISIBLE_SHARE
-        pixels = self.jitter(
-            resample(self.read(record), int(size[0]), int(size[1]), (*corner, *(corner + extent))), rng
-        )
-        tile = Sample(pixels, boxes[kept] * np.tile(size / extent, 2), record.labels[kept], (record.path,))
-        for change, wanted_change in (
-            (mirrored, rng.random() < 0.5),
-            (flipped, rng.random() < 0.5),
-            (transposed, transpose),
-        ):
-            tile = change(tile) if wanted_change else tile
+        if ship := rng.random() >= self.background and pool.ship(space / scale, rng):
+            record, index = ship
+            turned = rng.random() < self.turned and self._turned_crop(record, index, space, scale, rng)
+            box = record.boxes[index]
+            tile = turned or self._crop(record, box, _tile_size((box[2:] - box[:2]) * scale, space, rng), scale, rng)
+        else:
+            tile = self._crop(*pool.clutter(rng), _tile_size(_CLUTTER_SIZE, space, rng), scale, rng)
+        for change, wanted in ((mirrored, rng.random() < 0.5), (flipped, rng.random() < 0.5), (transposed, transpose)):
+            tile = change(tile) if wanted else tile
         return tile
 
-    def _clutter(self, index: int) -> Clutter:
-        if index not in self._clutter_of:
-            self._clutter_of[index] = Clutter.of(self.read(self.records[index]), self.records[index].boxes)
-        return self._clutter_of[index]
-
-    def _prefer_cluttered(self, candidates: np.ndarray, floor: float, rng: np.random.Generator) -> int:
-        cumulative = np.cumsum([math.sqrt(self._clutter(index).amount) + floor for index in candidates.tolist()])
-        return int(candidates[cumulative.searchsorted(rng.random() * cumulative[-1])])
-
-    def _draw_ship(self, room: np.ndarray, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray] | None:
-        """A ship that fits in `room`. Those near clutter are the hard ones, and are drawn more often."""
-        for _ in range(_TRIES):
-            candidates = self.cumulative_weight.searchsorted(rng.random(3) * self.cumulative_weight[-1])
-            record = self.records[self._prefer_cluttered(candidates, _PLAIN_SEA_WEIGHT, rng)]
-            if len(record.boxes):
-                ship = record.boxes[rng.integers(len(record.boxes))]
-                if (ship[2:] - ship[:2] <= room).all():
-                    return record, ship
-        return None
-
-    def _draw_clutter(self, rng: np.random.Generator) -> tuple[ImageRecord, np.ndarray | None]:
-        index = self._prefer_cluttered(rng.integers(len(self.records), size=_TRIES), 1.0, rng)
-        point = self._clutter(index).draw(rng)
-        return self.records[index], None if point is None else np.tile(point, 2) + np.array([-8, -8, 8, 8])
-
-    @staticmethod
-    def _window(
-        record: ImageRecord, extent: np.ndarray, subject: np.ndarray | None, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The corner and extent of a window in the image that holds the box `subject`, and cuts few ships."""
+    def _crop(
+        self,
+        record: ImageRecord,
+        subject: np.ndarray | None,
+        size: np.ndarray,
+        scale: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Sample:
+        """A tile of `size` from inside the image, which holds the box `subject`."""
         image = np.array([record.width, record.height])
-        extent = extent * min(1, (image / extent).min() * 0.999)  # a small image is magnified to fill the tile
+        extent = size / scale * min(1, (image * scale / size).min() * 0.999)  # a small image is magnified to fill it
         low, high = np.zeros(2), image - extent
         if subject is not None:
             low, high = (subject[2:] - extent).clip(low, high), subject[:2].clip(low, high)
-        for _ in range(_TRIES):
-            corner = low + rng.random(2) * (high - low) * 0.999
-            share = _visible(record.boxes, corner, extent)[1]
-            if not ((share > 0.05) & (share < 0.95)).any():
-                break
-        return corner, extent
+        corner = _place_window(record.boxes, low, high, extent, rng)
+        (x1, y1), (x2, y2) = (corner - _RIM).clip(0).astype(int), (corner + extent + _RIM).astype(int)
+        origin = np.array([x1, y1])
+        boxes = record.boxes - np.tile(origin, 2)
+        region = Sample(self.read(record)[y1:y2, x1:x2], boxes, record.labels, (record.path,))
+        return self._resized(region, corner - origin, extent, size, rng)
+
+    def _turned_crop(
+        self, record: ImageRecord, index: int, space: np.ndarray, scale: np.ndarray, rng: np.random.Generator
+    ) -> Sample | None:
+        """A tile around one ship at any angle. None if it does not fit, or would show a ship whose box is inexact."""
+        view = Turned(record, rng.uniform(0, 2 * np.pi))
+        boxes, is_exact = view.boxes()
+        first, last = boxes[index, :2], boxes[index, 2:]
+        size = _tile_size((last - first) * scale, space, rng)
+        if ((extent := size / scale) < last - first).any():
+            return None
+        corner = _place_window(boxes, last - extent, first, extent, rng)
+        if _visible(boxes[~is_exact], corner, extent)[1].any():
+            return None
+        pixels = view.cut(self.read(record), corner - _RIM, (extent + 2 * _RIM).astype(int))
+        region = Sample(pixels, boxes - np.tile(corner - _RIM, 2), record.labels, (record.path,))
+        return self._resized(region, np.full(2, _RIM), extent, size, rng)
+
+    def _resized(
+        self, region: Sample, corner: np.ndarray, extent: np.ndarray, size: np.ndarray, rng: np.random.Generator
+    ) -> Sample:
+        """A window of `region` as a tile of `size`. The stretch comes before the resizing, as in a user's picture."""
+        pixels = restretch(region.image, rng) if rng.random() < self.restretched else region.image
+        pixels = self.jitter(resample(pixels, int(size[0]), int(size[1]), (*corner, *(corner + extent))), rng)
+        boxes, share = _visible(region.boxes, corner, extent)
+        kept = share >= _VISIBLE_SHARE
+        return Sample(pixels, boxes[kept] * np.tile(size / extent, 2), region.labels[kept], region.sources)
+
+
+def _tile_size(subject: np.ndarray | float, space: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The width and height of a tile with room around a subject of that size."""
+    wanted = subject + rng.uniform(*_CONTEXT, 2) + space * rng.random(2) * (rng.random() < _ROOMY_SHARE)
+    size = np.maximum(wanted.astype(int), _SMALLEST_TILE)
+    return np.where(space - size < _SMALLEST_TILE, space, size)
+
+
+def _place_window(
+    boxes: np.ndarray, low: np.ndarray, high: np.ndarray, extent: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A corner between `low` and `high` for a window of `extent` that cuts few of `boxes`."""
+    for _ in range(TRIES):
+        corner = low + rng.random(2) * (high - low) * 0.999
+        share = _visible(boxes, corner, extent)[1]
+        if not ((share > 0.05) & (share < 0.95)).any():
+            break
+    return corner

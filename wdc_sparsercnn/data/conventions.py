@@ -1,0 +1,52 @@
+"""Where a dataset's labels lie against its ships, and moving between the two."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from wdc_sparsercnn.data.formats.labels import as_number, faults_in, read_json
+from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.structures.outlines import moved
+
+FILE_NAME = "conventions.json"
+LARGEST_OFFSET = 2.0
+_SSDD_OFFSET = -0.5  # its corners are the drawn ones rounded down
+_SSDD_FOLDERS = {"ssdd", "bbox_ssdd", "rbox_ssdd", "pseg_ssdd", "bbox_rbox_pseg_ssdd"}
+
+
+def label_offset(dataset: LabelledImages, given: Path, found: Path) -> float:
+    """What the dataset declares, in the folder that was `given` or down to the one where it was `found`.
+
+    SSDD cannot declare anything, and is known by its folders' names and its whole-pixel corners.
+    """
+    for folder in (found, *found.parents):
+        if folder.is_relative_to(given) and (file := folder / FILE_NAME).exists():
+            with faults_in(file):
+                document = read_json(file)
+                if not isinstance(document, dict) or set(document) != {"label_offset"}:
+                    raise ValueError('it must hold one key, as in {"label_offset": -0.5}')
+                return checked_offset(document["label_offset"])
+    is_ssdd = not _SSDD_FOLDERS.isdisjoint(folder.name.lower() for folder in (given, found, found.parent))
+    return _SSDD_OFFSET if is_ssdd and not any((record.boxes % 1).any() for record in dataset.records) else 0.0
+
+
+def checked_offset(value: object) -> float:
+    """`value` as a label offset, or ValueError."""
+    if isinstance(value, bool) or abs(offset := as_number(value, "label_offset")) > LARGEST_OFFSET:
+        raise ValueError(f"label_offset is from {-LARGEST_OFFSET:g} to {LARGEST_OFFSET:g} pixels, not {value}")
+    return offset
+
+
+def at_true_positions(dataset: LabelledImages) -> list[ImageRecord]:
+    """The records with the offset undone, for training."""
+    offset = dataset.label_offset
+    return [
+        replace(record, boxes=record.boxes - offset, outlines=moved(record.outlines, lambda points: points - offset))
+        for record in dataset.records
+    ]
+
+
+def in_convention(boxes: np.ndarray, dataset: LabelledImages) -> np.ndarray:
+    """A model's boxes (n, 4), moved to where the dataset's labels would put them, for scoring."""
+    return (boxes + dataset.label_offset).clip(0)
