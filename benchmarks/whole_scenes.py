@@ -73,7 +73,7 @@ def bare_seconds(detector: Detector, product: Path) -> float:
     with open_scene(product) as scene:
         for row in tile_rows(Window(0, 0, scene.width, scene.height), TILE_SIZE, TILE_SIZE, OVERLAP):
             for tile in [detector.resized(scene.read(*window)) for window in row]:
-                seconds += timed(partial(detector.guess, [tile], TILE_SIZE, TILE_SIZE, "a tile"))[1]
+                seconds += timed(partial(detector.predict, [tile], TILE_SIZE, TILE_SIZE, "a tile"))[1]
     return seconds
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wdc_sparsercnn.inference.detector import Detector
-    from wdc_sparsercnn.inference.predictor import Detections
+    from wdc_sparsercnn.structures.detections import Detections
 
 __version__ = "0.2.0"
 __all__ = ["Detections", "Detector"]

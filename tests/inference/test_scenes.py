@@ -87,7 +87,7 @@ def test_file_names_stay_text(tmp_path, scenes, monkeypatch):
 
 
 def test_an_interrupted_run_resumes_and_no_other_command_takes_its_place(tmp_path, scenes, monkeypatch):
-    arguments, guess, calls, stop_at = [*scenes[:2], "--tile-size=256", "--no-screen"], Detector.guess, [], [0]
+    arguments, guess, calls, stop_at = [*scenes[:2], "--tile-size=256", "--no-screen"], Detector.predict, [], [0]
 
     def counted(self, *given):
         calls.append(1)
@@ -95,7 +95,7 @@ def test_an_interrupted_run_resumes_and_no_other_command_takes_its_place(tmp_pat
             raise KeyboardInterrupt
         return guess(self, *given)
 
-    monkeypatch.setattr(Detector, "guess", counted)
+    monkeypatch.setattr(Detector, "predict", counted)
     assert detect(tmp_path / "whole", *arguments) == 0
     total = len(calls)
     stop_at[0] = 2 * total - 1

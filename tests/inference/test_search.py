@@ -31,7 +31,7 @@ class Oracle(Detector):
         self.score_threshold, self.source, self.device = 0.5, "the oracle", type("", (), {"type": "cpu"})
         self.proposals, self.jitter, self.rng, self.pixels_seen = proposals, jitter, np.random.default_rng(0), 0
 
-    def guess(self, batch, width, height, source):
+    def predict(self, batch, width, height, source):
         results = []
         for pixels in batch:
             self.pixels_seen += pixels.size

@@ -11,7 +11,7 @@ from wdc_sparsercnn.export.graph import assemble
 from wdc_sparsercnn.export.network import trace_network
 from wdc_sparsercnn.files import atomic_write
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
-from wdc_sparsercnn.inference.predictor import ImageDetector
+from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.modeling import build_detector
 from wdc_sparsercnn.modeling.wavelets import HAAR, NO_WAVELET
 
@@ -29,7 +29,7 @@ def export_onnx(output: Path, source: Path = SHIPPED_MODEL) -> None:
     """Export a model file. `output` is written only if ONNX Runtime agrees with PyTorch."""
     file = ModelFile.load(source)
     _check_exportable(file, source)
-    detector = ImageDetector(file, torch.device("cpu"), torch.float32, source)
+    detector = Predictor(file, torch.device("cpu"), torch.float32, source)
     network = build_detector(file.spec)  # the detector's own layers are packed for the CPU, and cannot be traced
     network.load_state_dict(file.weights)
     with atomic_write(output) as stream:  # opened first, so that a folder we cannot write to fails at once

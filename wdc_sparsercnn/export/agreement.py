@@ -4,7 +4,8 @@ import numpy as np
 import onnxruntime
 
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.inference.predictor import Detections, ImageDetector
+from wdc_sparsercnn.inference.predictor import Predictor
+from wdc_sparsercnn.structures.detections import Detections
 
 CHECKED_SIZES = ((233, 317), (707, 611))  # height and width: odd, and either side of the traced size
 _SHIPS, _BEST = 12, 20
@@ -34,7 +35,7 @@ def _has_twin(expected: Detections, found: Detections) -> np.ndarray:
     return (same_box & same_score & (expected.labels[:_BEST, None] == found.labels)).any(1)
 
 
-def check_agreement(model: bytes, detector: ImageDetector, source: object) -> None:
+def check_agreement(model: bytes, detector: Predictor, source: object) -> None:
     """Raise InputError unless ONNX Runtime finds the boxes that `detector` does, at each of the checked sizes."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for height, width in CHECKED_SIZES:

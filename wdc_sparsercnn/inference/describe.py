@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from wdc_sparsercnn.geo.georeference import distance_and_bearing
 from wdc_sparsercnn.imagery.radiometry import SEA_GREY
 from wdc_sparsercnn.imagery.scene import Scene
-from wdc_sparsercnn.inference.predictor import Detections
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.ships import Ship
 
 _CROP_SIDE, _SMALLEST_VIEW, _CONTEXT = 112, 56, 1.6

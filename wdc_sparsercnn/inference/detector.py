@@ -24,8 +24,9 @@ from wdc_sparsercnn.imagery.scene import Scene
 from wdc_sparsercnn.inference.describe import describe_ships, is_beside_water, overview_text
 from wdc_sparsercnn.inference.journal import Journal, stamp
 from wdc_sparsercnn.inference.options import SHORELINE, SceneOptions
-from wdc_sparsercnn.inference.predictor import Detections, ImageDetector, NeedsTiles
+from wdc_sparsercnn.inference.predictor import NeedsTiles, Predictor
 from wdc_sparsercnn.inference.search import Search, Tiling
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.ships import SceneResult
 
 _REPORT_CROPS, _REPORT_PIXELS = 20_000, 60_000_000  # about 100 MB in all
@@ -33,7 +34,7 @@ _REPORT_CROPS, _REPORT_PIXELS = 20_000, 60_000_000  # about 100 MB in all
 Source = str | os.PathLike | np.ndarray
 
 
-class Detector(ImageDetector):
+class Detector(Predictor):
     """A trained model, ready to use: `Detector.load()("harbour.png").boxes`."""
 
     @overload

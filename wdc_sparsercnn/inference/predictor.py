@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,7 @@ from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_
 from wdc_sparsercnn.modeling import build_detector
 from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE, MOST_OBJECTS
 from wdc_sparsercnn.runtime import autocast, choose_device, choose_precision, keep_freed_memory
+from wdc_sparsercnn.structures.detections import Detections
 
 MAX_PIXELS = 4096 * 4096
 
@@ -24,26 +25,7 @@ class NeedsTiles(InputError):
     """The image is too large or too crowded for one pass."""
 
 
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """One image's ships, the surest first."""
-
-    boxes: np.ndarray  # (n, 4) float32: x1, y1, x2, y2 in the input's pixels
-    scores: np.ndarray  # (n,) float32, from 0 to 1
-    labels: np.ndarray  # (n,) int64: indices into `Detector.class_names`
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def take(self, rows: np.ndarray) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
-
-    def above(self, threshold: float) -> "Detections":
-        """Those that reach `threshold` and have an area."""
-        return self.take((self.scores >= threshold) & (self.boxes[:, 2:] > self.boxes[:, :2]).all(1))
-
-
-class ImageDetector:
+class Predictor:
     def __init__(self, file: ModelFile, device: torch.device, dtype: torch.dtype, source: object = "the model") -> None:
         self.spec, self.class_names, self.score_threshold = file.spec, file.class_names, file.score_threshold
         self.device, self.dtype, self.source = device, dtype, source
@@ -92,7 +74,7 @@ class ImageDetector:
         if height * width > self.most_pixels:
             raise NeedsTiles(f"{source}: {width} x {height} is over the limit of {self.most_pixels:,} pixels")
         # Images go singly, so that no result depends on a neighbour.
-        (found,) = self.guess([self.resized(pixels)], width, height, source)
+        (found,) = self.predict([self.resized(pixels)], width, height, source)
         if self.spec.image_proposals and np.count_nonzero(found.scores >= max(threshold, LIKELY_SCORE)) > MOST_OBJECTS:
             raise NeedsTiles(f"{source}: it holds over {MOST_OBJECTS} objects, the most for one image")
         return found.above(threshold)
@@ -101,7 +83,7 @@ class ImageDetector:
         spec = self.spec
         return resize_short_side(with_channels(pixels, len(spec.pixel_mean)), spec.min_size, spec.max_size, spec.scale)
 
-    def guess(self, batch: Sequence[np.ndarray], width: int, height: int, source: str) -> list[Detections]:
+    def predict(self, batch: Sequence[np.ndarray], width: int, height: int, source: str) -> list[Detections]:
         """A row for every proposal, in each of the `resized` copies of images that are `width` by `height`."""
         with torch.inference_mode(), autocast(self.device, self.dtype):
             found = self._model.detect(*self._model.collate([torch.tensor(x).permute(2, 0, 1) for x in batch]))

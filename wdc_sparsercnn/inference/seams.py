@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from wdc_sparsercnn.inference.predictor import Detections
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.windows import Window, around
 
 PIECE_SCORE = 0.2  # part of a ship scores less than all of it

@@ -17,10 +17,11 @@ from wdc_sparsercnn.imagery.scene import Scene
 from wdc_sparsercnn.inference.journal import Journal
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
 from wdc_sparsercnn.inference.options import OVERLAP, SMALLEST_TILE, TILE_SIZE, SceneOptions
-from wdc_sparsercnn.inference.predictor import Detections, ImageDetector
+from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.inference.screen import is_gap, sea_grey, worth_searching
 from wdc_sparsercnn.inference.seams import PIECE_SCORE, View, nothing, stitch
 from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.windows import Window, split, tile_rows
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 768 * 768, 3072 * 3072  # after resizing
@@ -42,7 +43,7 @@ class Tiling:
     screen: bool
 
     @classmethod
-    def choose(cls, detector: ImageDetector, options: SceneOptions, threshold: float) -> "Tiling":
+    def choose(cls, detector: Predictor, options: SceneOptions, threshold: float) -> "Tiling":
         spec, largest = detector.spec, math.isqrt(detector.most_pixels)
         # A model that resizes to a fixed side then sees the scene at its own scale.
         size = options.tile_size or spec.min_size or min(TILE_SIZE, largest)
@@ -85,7 +86,7 @@ class _Work:
 
 @dataclass(frozen=True)
 class Search:
-    detector: ImageDetector
+    detector: Predictor
     scene: Scene
     tiling: Tiling
     threshold: float
@@ -174,7 +175,7 @@ class Search:
             count = max(1, budget // math.prod(alike[0].resized.shape[:2]))
             for first in range(0, len(alike), count):
                 batch = alike[first : first + count]
-                found = self.detector.guess([job.resized for job in batch], width, height, source)
+                found = self.detector.predict([job.resized for job in batch], width, height, source)
                 yield from zip(batch, found, strict=True)
 
     def _placed(self, guesses: Detections, job: _Job) -> Detections:

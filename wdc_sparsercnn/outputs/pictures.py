@@ -1,14 +1,13 @@
 """Drawing detections on an image."""
 
+import io
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from wdc_sparsercnn.files import atomic_write
-from wdc_sparsercnn.inference.predictor import Detections
+from wdc_sparsercnn.structures.detections import Detections
 
 _COLOURS = ("#ffd400", "#00d5ff", "#ff5ca8", "#7dff5c", "#ff8c1a", "#b48cff")
 _TEXT_SIZE = 11
@@ -18,7 +17,14 @@ _font = cache(ImageFont.load_default)
 def draw_detections(
     pixels: np.ndarray, found: Detections, class_names: Sequence[str], caption: str = ""
 ) -> Image.Image:
-    """`pixels` is on the 0-255 scale of `read_image`. A lone class is not named beside each score."""
+    """An RGB picture with each box and its score.
+
+    Args:
+        pixels: (H, W) or (H, W, 3), from 0 to 255.
+        found: the boxes, in those pixels.
+        class_names: by label. A lone class is not named beside each score.
+        caption: text for the lower left corner.
+    """
     picture = Image.fromarray(pixels.astype(np.uint8)).convert("RGB")
     draw, font = ImageDraw.Draw(picture), _font(_TEXT_SIZE)
 
@@ -40,6 +46,7 @@ def draw_detections(
     return picture
 
 
-def save_picture(picture: Image.Image, path: Path) -> None:
-    with atomic_write(path) as file:
-        picture.save(file, "JPEG", quality=92, subsampling=0)
+def as_jpeg(picture: Image.Image) -> bytes:
+    """With colour at full resolution, so that thin boxes stay sharp."""
+    picture.save(file := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return file.getvalue()

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from wdc_sparsercnn import Detections
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.visualization import marks
 from wdc_sparsercnn.visualization.marks import Boxes, HeatMap
 from wdc_sparsercnn.visualization.outcomes import match

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from wdc_sparsercnn import Detections
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.structures.boxes import area, iou
+from wdc_sparsercnn.structures.detections import Detections
 
 HIT_IOU = 0.5
 

@@ -10,7 +10,8 @@ import numpy as np
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
-from wdc_sparsercnn.inference.predictor import Detections, ImageDetector, check_threshold
+from wdc_sparsercnn.inference.predictor import Predictor, check_threshold
+from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.visualization.probe import Probe
 from wdc_sparsercnn.visualization.subjects import Subject
 
@@ -31,7 +32,7 @@ class Network:
     ) -> None:
         self.path, self.name = path, name
         # In fp32, as its layers are probed: a box then agrees with the maps beside it.
-        self.detector = ImageDetector.load(path, "cpu", precision="fp32", scale=scale)
+        self.detector = Predictor.load(path, "cpu", precision="fp32", scale=scale)
         self.spec = self.detector.spec
         self.threshold = self.detector.threshold(threshold)
         self.class_names = self.detector.class_names if dataset is None else dataset.class_names
