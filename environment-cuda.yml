@@ -14,6 +14,7 @@ dependencies:
   - numba=0.68
   - pillow=12.3
   - pyogrio=0.13
+  - pyproj=3.7
   - rasterio=1.4
   - safetensors=0.8
   - scipy=1.17

@@ -42,7 +42,7 @@ def main() -> None:
                 contestant(file)
             seconds[index] += time.perf_counter() - began
     theirs, ours = len(files) / seconds
-    print(f"{len(files)} images, {torch.get_num_threads()} threads, {detector.dtype}")
+    print(f"{len(files)} images, {torch.get_num_threads()} threads, {detector.predictor.dtype}")
     print(f"YOLO11s {theirs:.1f} images a second, ours {ours:.1f}: {ours / theirs:.2f}x")
 
 

@@ -43,7 +43,9 @@ def main() -> int:
     dataset = load_dataset("ssdd_test")
     images = {record.path.name: read_image(record.path) for record in dataset.records}
     runners = {
-        "Detector": partial(Detector.load(args.model, "cpu", precision="fp32").detect_pixels, score_threshold=0),
+        "Detector": partial(
+            Detector.load(args.model, "cpu", precision="fp32").predictor.detect_pixels, score_threshold=0
+        ),
         "ONNX Runtime": partial(detect_onnx, open_session(args.model, args.onnx)),
     }
     print(f"{len(images)} images, fp32, CPU threads: {torch.get_num_threads()}")

@@ -72,8 +72,8 @@ def bare_seconds(detector: Detector, product: Path) -> float:
     seconds = 0.0
     with open_scene(product) as scene:
         for row in tile_rows(Window(0, 0, scene.width, scene.height), TILE_SIZE, TILE_SIZE, OVERLAP):
-            for tile in [detector.resized(scene.read(*window)) for window in row]:
-                seconds += timed(partial(detector.predict, [tile], TILE_SIZE, TILE_SIZE, "a tile"))[1]
+            for tile in [detector.predictor.resized(scene.read(*window)) for window in row]:
+                seconds += timed(partial(detector.predictor.predict, [tile], TILE_SIZE, TILE_SIZE, "a tile"))[1]
     return seconds
 
 
@@ -118,7 +118,7 @@ def with_sahi(detector: Detector, file: Path, merging: str) -> Detections:
             self.model = detector
 
         def perform_inference(self, image: np.ndarray) -> None:
-            self._original_predictions = detector.detect_pixels(np.ascontiguousarray(image[..., 0]))
+            self._original_predictions = detector.predictor.detect_pixels(np.ascontiguousarray(image[..., 0]))
 
         def _create_object_prediction_list_from_original_predictions(
             self, shift_amount_list: Any = None, full_shape_list: Any = None

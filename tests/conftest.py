@@ -7,15 +7,25 @@ import torch
 from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
 
 REPOSITORY = Path(__file__).parents[1]
+REAL_DATA = Path(os.environ.get("WDC_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A test on real data may be skipped only where there is none."""
+    report = yield
+    has_data = "WDC_TEST_DATA" in os.environ or REAL_DATA.is_dir()
+    if report.skipped and has_data and "real_data" in item.fixturenames and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"Real data is expected in {REAL_DATA}. {report.longrepr[-1]}"
+    return report
 
 
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds `ssdd/` and `hrsid_sample/`. Tests that need it are skipped without it."""
-    folder = Path(os.environ.get("WDC_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
-    if not (folder / "ssdd").is_dir():
+    if not (REAL_DATA / "ssdd").is_dir():
         pytest.skip("no real data: set WDC_TEST_DATA to a folder that holds ssdd/ and hrsid_sample/")
-    return folder
+    return REAL_DATA
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Ship detection in SAR images."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,6 +15,4 @@ def __getattr__(name: str) -> Any:
     """Import PyTorch only for those who need it: the data and evaluation commands start without."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from wdc_sparsercnn.inference import detector
-
-    return getattr(detector, name)
+    return getattr(importlib.import_module(f"{__name__}.inference.detector"), name)

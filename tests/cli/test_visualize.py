@@ -180,7 +180,7 @@ sys.modules.update(dict.fromkeys(["detectron2", "faster_coco_eval", "matplotlib"
 import wdc_sparsercnn.cli.visualize
 assert "torch" not in sys.modules
 import wdc_sparsercnn.outputs.pictures
-del sys.modules["matplotlib"]
+del sys.modules["matplotlib"], sys.modules["faster_coco_eval"]
 sys.exit(wdc_sparsercnn.cli.main("visualize detections sea.png --gt gt.json --output out.png".split()))
 """
     subprocess.run([sys.executable, "-c", code], check=True)

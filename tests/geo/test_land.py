@@ -8,10 +8,12 @@ import shapely
 from rasterio.transform import from_origin
 
 from tests.scene_files import OPEN_SEA, amplitudes, write_tiff
+from wdc_sparsercnn import Detections
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.geo.georeference import Georeference
-from wdc_sparsercnn.geo.land import load_land
-from wdc_sparsercnn.imagery.opening import scene_from_array
+from wdc_sparsercnn.geo.land import SceneLand, load_land
+from wdc_sparsercnn.imagery.opening import open_scene
+from wdc_sparsercnn.inference.masking import mask_land
 
 SHIPS = [(100, 100), (500, 100), (700, 100)]  # inland, at the quay, at sea
 
@@ -22,11 +24,12 @@ def shoreline():
 
 
 def is_dropped(land, lon, lat, beside_water=True, side=2e-3):
-    scene = scene_from_array(np.ones((20, 20), np.uint8))
-    scene.georeference = Georeference.from_transform(
+    scene = open_scene(np.full((20, 20), 25 if beside_water else 120, np.uint8))
+    georeference = Georeference.from_transform(
         from_origin(lon - side / 2, lat + side / 2, side / 20, side / 20), "EPSG:4326", 20, 20
     )
-    return land.over(scene).inland(np.array([[0, 0, 20, 20]]), lambda _: beside_water)[0]
+    found = Detections(np.float32([[0, 0, 20, 20]]), np.ones(1), np.zeros(1, int))
+    return not len(mask_land(found, scene, SceneLand(land, georeference, 20, 20))[0])
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@ import pytest
 import rasterio
 from PIL import Image
 
+from tests.scene_files import OPEN_SEA
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.imagery.images import as_image, find_images, image_size, read_image
+from wdc_sparsercnn.imagery.images import find_images, image_size, read_image
+from wdc_sparsercnn.imagery.opening import open_scene
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -12,11 +14,14 @@ COLOUR = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
 GREY = COLOUR[..., 0]
 
 
-def write_raster(path, pixels, **options):
+def write_raster(path, pixels, units=None, **options):
     bands = np.moveaxis(np.atleast_3d(pixels), -1, 0)
     count, height, width = bands.shape
+    options |= {"photometric": "RGB"} if count == 3 and path.suffix == ".tif" else {}
     with rasterio.open(path, "w", None, width, height, count, dtype=bands.dtype, **options) as raster:
         raster.write(bands)
+        if units:
+            raster.set_band_unit(1, units)
     return path
 
 
@@ -27,6 +32,11 @@ def raw_amplitude():
     return amplitude
 
 
+def levels_of(source, **options):
+    with open_scene(source, **options) as scene:
+        return scene.read_all()
+
+
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize(("mode", "expected"), [("L", GREY), ("LA", GREY), ("RGB", COLOUR), ("RGBA", COLOUR)])
 def test_8_bit_files_are_unchanged(tmp_path, mode, expected, suffix):
@@ -34,6 +44,13 @@ def test_8_bit_files_are_unchanged(tmp_path, mode, expected, suffix):
     image = read_image(tmp_path / f"a{suffix}")
     assert image.dtype == np.uint8 and image.flags.writeable
     np.testing.assert_array_equal(image, expected)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".bmp", ".webp"])
+def test_other_formats_give_pillows_pixels(tmp_path, suffix):
+    Image.fromarray(COLOUR).save(path := tmp_path / f"a{suffix}")
+    np.testing.assert_array_equal(read_image(path), Image.open(path))
+    assert image_size(path, verify=True) == (50, 40)
 
 
 def test_a_palette_gives_its_colours_not_its_indices(tmp_path):
@@ -48,65 +65,77 @@ def test_a_palette_gives_its_colours_not_its_indices(tmp_path):
     ("name", "gain"),
     [
         ("a.png", np.uint16(257)),
-        ("a.png", np.uint16(1)),
+        ("a.tif", np.float32(1)),
         ("a.tif", np.int32(9)),
         ("a.tif", np.float32(1 / 255)),
     ],
 )
 def test_an_8_bit_picture_saved_deeper_comes_back(tmp_path, picture, name, gain):
     image = read_image(write_raster(tmp_path / name, picture * gain))
-    assert image.dtype == np.float32
+    assert image.dtype == np.uint8
     np.testing.assert_array_equal(image, picture)
 
 
-def test_raw_amplitude_has_dark_sea_and_bright_ships():
-    image = as_image(raw_amplitude().astype(np.uint16))
-    assert np.median(image) == pytest.approx(20, abs=0.1)
-    assert 225 < image[12, 12] < 245
-    assert image[50, 50] == pytest.approx(255)
+@pytest.mark.parametrize(
+    ("encode", "units"),
+    [
+        (lambda amplitude: np.uint16(np.rint(amplitude)), None),
+        (lambda amplitude: np.float32(amplitude * 1e-9), "amplitude"),
+        (lambda amplitude: np.float32(amplitude**2), "intensity"),
+        (lambda amplitude: np.float32(20 * np.log10(amplitude) - 60), None),
+        (lambda amplitude: np.complex64(amplitude * np.exp(1j * amplitude)), None),
+    ],
+    ids=["numbers", "amplitude", "intensity", "decibels", "complex"],
+)
+def test_training_chips_arrays_and_scenes_share_one_grey_mapping(tmp_path, encode, units):
+    amplitude, values = raw_amplitude(), encode(raw_amplitude())
+    image = read_image(write_raster(tmp_path / "chip.tif", values, units))
+    np.testing.assert_allclose(image, (25 * amplitude / np.median(amplitude)).clip(1, 255), atol=1, rtol=0.02)
+    np.testing.assert_array_equal(levels_of(values, units=units), image)
+    if not np.iscomplexobj(values):
+        np.testing.assert_array_equal(levels_of(write_raster(tmp_path / "map.tif", values, units, **OPEN_SEA)), image)
 
 
-def test_plain_speckle_stays_dark():
-    image = as_image(raw_amplitude()[60:].astype(np.float32))
-    assert np.median(image) == pytest.approx(50, abs=0.1) and image.max() < 128
+def test_digital_numbers_of_an_empty_sea_are_not_taken_for_a_picture():
+    numbers = np.uint16(raw_amplitude()[60:])
+    assert numbers.max() < 256 and np.median(levels_of(numbers)) == 25
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_scaling_keeps_order_and_ignores_gain(seed):
-    rng = np.random.default_rng(seed)
-    values = np.sort(rng.lognormal(0, rng.uniform(0.1, 2), 400)).reshape(20, 20)
-    image = as_image(values)
-    assert (np.diff(image.ravel()) > 0).all() and image.min() > 0 and image.max() <= 255
-    np.testing.assert_allclose(as_image(values * 10 ** rng.uniform(-9, 9)), image, atol=1e-2)
-
-
-def test_decibels_and_complex_values_give_the_amplitude_picture():
-    amplitude = raw_amplitude() / 1000
-    for same in (20 * np.log10(amplitude), amplitude * np.exp(1j * amplitude)):
-        np.testing.assert_allclose(as_image(same), as_image(amplitude), atol=1e-2)
-    with pytest.raises(InputError, match="too high for decibels"):
-        as_image(np.array([[-5.0, -5.0, 5000.0]]))
+def test_floats_that_could_be_intensity_are_refused_everywhere(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.float32(raw_amplitude() ** 2))
+    for read in (read_image, levels_of, lambda path: image_size(path, verify=True)):
+        with pytest.raises(InputError, match=r"a\.tif: it does not say.*--units"):
+            read(path)
+    assert image_size(path) == (100, 100)
 
 
 @pytest.mark.parametrize("fill", [np.nan, np.inf, -9999, 65535])
 def test_no_data_is_black_and_does_not_shift_the_rest(tmp_path, fill):
     amplitude = raw_amplitude().astype(np.float32)
     padded = np.pad(amplitude, ((0, 200), (0, 0)), constant_values=fill)
-    image = read_image(write_raster(tmp_path / "a.tif", padded, nodata=65535))
+    image = read_image(write_raster(tmp_path / "a.tif", padded, "amplitude", nodata=65535))
     assert not image[100:].any()
-    np.testing.assert_allclose(image[:100], as_image(amplitude))
+    np.testing.assert_array_equal(image[:100], levels_of(amplitude, units="amplitude"))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int64, ">f4", np.float16, np.complex64, np.uint16])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 40, 3), (5, 3, 1), (3, 3, 4)])
+def test_the_smallest_arrays_are_read(shape, dtype):
+    for fill in (0, 1):
+        image = levels_of(np.full(shape, fill, dtype)[::-1])
+        assert (image.shape[:2], image.dtype, image.all(), image.any()) == (shape[:2], np.uint8, fill, fill)
 
 
 @pytest.mark.parametrize("shape", [(5,), (0, 4), (4, 4, 2), (3, 8, 8), (1, 4, 4, 3)])
 def test_other_shapes_are_refused(shape):
     with pytest.raises(InputError, match="shape"):
-        as_image(np.zeros(shape, np.uint8))
+        open_scene(np.zeros(shape, np.uint8))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_two_polarisations_are_not_taken_for_grey_and_alpha(tmp_path, dtype):
-    with pytest.raises(InputError, match=r"a\.tif: it has 2 bands"):
-        read_image(write_raster(tmp_path / "a.tif", COLOUR[..., :2].astype(dtype)))
+    bands = np.dstack([GREY // 4, COLOUR[..., 1]]).astype(dtype)
+    np.testing.assert_array_equal(read_image(write_raster(tmp_path / "a.tif", bands)), levels_of(bands[..., 1]))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")

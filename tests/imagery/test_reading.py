@@ -6,7 +6,7 @@ from PIL import Image
 
 from tests.scene_files import OPEN_SEA, PRODUCT, amplitudes, write_product, write_tiff
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.imagery.opening import is_scene, open_scene, scene_from_array
+from wdc_sparsercnn.imagery.opening import open_scene
 from wdc_sparsercnn.imagery.radiometry import SEA_GREY
 
 SHAPE = 300, 420
@@ -57,14 +57,14 @@ def test_no_data_is_black_and_does_not_move_the_sea(tmp_path, fill, nodata):
 def test_land_does_not_move_the_sea():
     values = SEA.copy()
     values[:, :290] *= 4
-    assert_is_the_sea(scene_from_array(values, units="amplitude").read(0, 0, *SHAPE[::-1]), np.s_[:, 290:])
+    assert_is_the_sea(open_scene(values, units="amplitude").read(0, 0, *SHAPE[::-1]), np.s_[:, 290:])
 
 
 @pytest.mark.parametrize("columns", [40, 300])
 def test_an_undeclared_floor_does_not_move_the_sea(columns):
     values = DECIBELS.copy()
     values[:, :columns] = -60
-    assert_is_the_sea(scene_from_array(values).read(0, 0, *SHAPE[::-1]), np.s_[:, columns:])
+    assert_is_the_sea(open_scene(values).read(0, 0, *SHAPE[::-1]), np.s_[:, columns:])
 
 
 def test_a_calm_does_not_hide_the_ships_on_windy_sea(detector):
@@ -122,10 +122,29 @@ def test_a_truncated_file_is_never_filled_in(tmp_path, name):
         grey(path)
 
 
-def test_what_counts_as_a_scene(tmp_path):
-    Image.new("L", (4097, 4096)).save(tmp_path / "large.png")
-    paths = [write_tiff(tmp_path / "map.tif", NUMBERS, **OPEN_SEA), write_tiff(tmp_path / "chip.tif", NUMBERS)]
-    assert [is_scene(path) for path in (*paths, tmp_path / "large.png", tmp_path / "absent")] == [True, False] * 2
+def test_what_counts_as_a_chip(tmp_path):
+    def is_chip(source):
+        with open_scene(source) as scene:
+            return scene.is_chip
+
+    for name, size in {"chip.png": (4096, 4096), "large.png": (4097, 4096)}.items():
+        Image.new("L", size).save(tmp_path / name)
+    chips = [tmp_path / "chip.png", write_tiff(tmp_path / "chip.tif", NUMBERS), np.resize(NUMBERS, (2048, 2048))]
+    scenes = [tmp_path / "large.png", np.resize(NUMBERS, (2049, 2048))]
+    assert (list(map(is_chip, chips)), list(map(is_chip, scenes))) == ([True] * 3, [False] * 2)
+
+
+@pytest.mark.parametrize(("name", "driver"), [("a.tif", "GTiff"), ("a.png", "PNG"), ("a.jpg", "JPEG")])
+def test_an_8_bit_picture_keeps_its_georeferencing(tmp_path, name, driver):
+    with open_scene(write_tiff(tmp_path / name, np.uint8(10 * SEA), driver=driver, **OPEN_SEA)) as scene:
+        assert scene.georeference.pixel_size_m == pytest.approx(10, rel=0.01) and not scene.is_chip
+
+
+def test_a_large_deep_png_is_read_in_any_order(tmp_path):
+    numbers = np.tile(NUMBERS[:100], (1, 5))
+    with open_scene(write_tiff(tmp_path / "a.png", numbers, driver="PNG")) as scene:
+        lower, upper = scene.read(0, 50, 2100, 100), scene.read(0, 0, 2100, 50)
+    np.testing.assert_array_equal(np.vstack([upper, lower]), grey(numbers))
 
 
 @pytest.fixture

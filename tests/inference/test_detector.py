@@ -45,7 +45,7 @@ def test_every_form_of_an_image_gives_the_same_ships(detector, tmp_path):
     Image.fromarray(image.astype(np.uint16) * 257).save(tmp_path / "16.png")
     forms = [str(tmp_path / "8.png"), tmp_path / "16.png", np.dstack([image] * 3), image / 255, Image.fromarray(image)]
     for found in detector([*forms, image[::-1].copy()[::-1], np.asfortranarray(image)]):
-        np.testing.assert_allclose(found.boxes, detector(image).boxes, atol=0.05)  # only 8-bit resizing rounds
+        np.testing.assert_allclose(found.boxes, detector(image).boxes, atol=1e-3)
 
 
 def test_result_does_not_depend_on_neighbours(detector):

@@ -12,8 +12,9 @@ from wdc_sparsercnn.data.datasets import load_dataset
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.images import read_image
 from wdc_sparsercnn.imagery.resample import with_channels
+from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.inference.screen import bright_cells, worth_searching
-from wdc_sparsercnn.inference.seams import View, stitch
+from wdc_sparsercnn.inference.seams import View, merge_views
 from wdc_sparsercnn.modeling import ModelSpec
 from wdc_sparsercnn.structures.windows import Window, around, split, tile_rows
 
@@ -25,10 +26,11 @@ def boxes_of(pixels):
     return np.float32([(x.start, y.start, x.stop, y.stop) for y, x in slices]).reshape(-1, 4)
 
 
-class Oracle(Detector):
-    def __init__(self, proposals=400, jitter=0.0):
-        self.spec = replace(ModelSpec(), min_size=0, scale=1.0, pixel_mean=(0.0,), pixel_std=(1.0,))
+class Oracle(Predictor):
+    def __init__(self, proposals=400, jitter=0.0, **spec):
+        self.spec = replace(ModelSpec(), min_size=0, scale=1.0, pixel_mean=(0.0,), pixel_std=(1.0,), **spec)
         self.score_threshold, self.source, self.device = 0.5, "the oracle", type("", (), {"type": "cpu"})
+        self.class_names = ["ship"]
         self.proposals, self.jitter, self.rng, self.pixels_seen = proposals, jitter, np.random.default_rng(0), 0
 
     def predict(self, batch, width, height, source):
@@ -69,24 +71,60 @@ def test_each_ship_is_found_once_and_whole_wherever_the_seams_fall(seed):
             mask = hull(shape, *ship)
             if (pixels[mask] == SEA).all() and mask.sum() > 60:
                 pixels[mask] = FIRST_SHIP + 2 * index + offset
-    found = Oracle(jitter=1)(pixels, tile_size=256, overlap=int(rng.choice([0, 32, 64, 128])), screen=bool(seed % 2))
+    found = Detector(Oracle(jitter=1))(
+        pixels, tile_size=256, overlap=int(rng.choice([0, 32, 64, 128])), screen=bool(seed % 2)
+    )
     assert_each_found_once(found, pixels, 1)
 
 
-def test_a_tile_that_fills_its_proposals_is_split():
+def anchorage():
     pixels = np.full((600, 600), SEA, np.uint8)
     for index in range(144):
         pixels[30 + index // 12 * 45 :, 30 + index % 12 * 45 :][:8, :20] = FIRST_SHIP + index
-    result = (oracle := Oracle(proposals=40))(pixels, tile_size=600)
+    return pixels
+
+
+def test_a_tile_that_fills_its_proposals_is_split():
+    pixels = anchorage()
+    result = (oracle := Detector(Oracle(proposals=40)))(pixels, tile_size=600)
     assert_each_found_once(result, pixels)
-    oracle.class_names = ["ship"]
     assert "split" in " ".join(oracle.survey(pixels, tile_size=600).notes)
+
+
+def test_a_crowded_chip_is_split_too_unless_its_proposals_are_learned():
+    assert_each_found_once(Detector(Oracle(proposals=40, image_proposals=True))(anchorage()), anchorage())
+    result = Detector(Oracle(proposals=40, image_proposals=False)).survey(anchorage())
+    assert len(result.ships) == 40 and "may hold more ships" in result.notes[0]
+
+
+def test_a_chip_is_one_tile_with_the_models_own_boxes(detector):
+    pixels = np.uint8((25 * amplitudes((90, 1300), [(60, 40), (1024, 40)])).clip(0, 255))
+    pixels[:, 300:400] = 0
+    found, expected = detector(pixels, 0), detector.predictor.detect_pixels(pixels, 0)
+    np.testing.assert_array_equal(found.boxes, expected.boxes)
+    assert detector.survey(pixels).notes == []
+
+
+def test_options_on_tiles_and_land_hold_for_a_chip_too(tmp_path):
+    pixels = np.full((900, 900), SEA, np.uint8)
+    pixels[500:508, 400:430] = 200
+    assert_each_found_once((detector := Detector(oracle := Oracle()))(pixels, screen=True), pixels)
+    assert oracle.pixels_seen <= 384**2
+    with pytest.raises(InputError, match="no such file"):
+        detector(pixels, land=tmp_path / "absent.gpkg")
+
+
+def test_a_ship_longer_than_any_window_is_still_reported():
+    pixels = np.full((200, 9000), SEA, np.uint8)
+    pixels[90:100, 100:8900] = FIRST_SHIP
+    found = Detector(Oracle())(pixels, tile_size=256)
+    assert len(found) and (found.boxes[:, [1, 3]] == (90, 100)).all()
 
 
 def test_the_screen_spares_the_model_empty_sea():
     pixels = np.full((3000, 3000), SEA, np.uint8)
     pixels[1500:1508, 400:430] = 200
-    assert_each_found_once((oracle := Oracle())(pixels, tile_size=1024, screen=True), pixels)
+    assert_each_found_once(Detector(oracle := Oracle())(pixels, tile_size=1024, screen=True), pixels)
     assert oracle.pixels_seen <= 384**2
 
 
@@ -147,10 +185,10 @@ def test_tiles_that_cannot_work_are_refused(detector, options):
 def test_a_box_that_one_tile_gives_twice_is_one_ship():
     found = Detections(np.float32([[50, 50, 90, 60], [51, 50, 90, 60]]), np.float32([0.8, 0.9]), np.zeros(2, int))
     area = Window(0, 0, 200, 200)
-    assert stitch([View(area, found)], area, None).boxes.tolist() == [[51, 50, 90, 60]]
+    assert merge_views([View(area, found)], area).boxes.tolist() == [[51, 50, 90, 60]]
 
 
 def test_the_screen_follows_a_dark_picture():
     pixels = np.full((300, 300), 4, np.uint8)
     pixels[100:103, 100:103] = FIRST_SHIP
-    assert_each_found_once(Oracle()(pixels, tile_size=256, screen=True), pixels)
+    assert_each_found_once(Detector(Oracle())(pixels, tile_size=256, screen=True), pixels)

@@ -11,7 +11,8 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select
 
 from wdc_sparsercnn import Detections
-from wdc_sparsercnn.imagery.opening import scene_from_array
+from wdc_sparsercnn.imagery.opening import open_scene
+from wdc_sparsercnn.inference.detector import Findings
 from wdc_sparsercnn.outputs.writers import write_outputs
 
 NAME = "</script><img src=x onerror=document.title=1>$data&amp;.tif"
@@ -37,10 +38,10 @@ def page(browser, detector, tmp_path):
     boxes = [(50 + 100 * index, 140, 50 + 100 * index + length, 146) for index, length in enumerate(LENGTHS)]
     for x1, y1, x2, y2 in boxes:
         pixels[y1:y2, x1:x2] = 250
-    scene = scene_from_array(pixels)
+    scene = open_scene(pixels)
     scene.path, scene.notes = NAME, [NAME]
     found = Detections(np.float32(boxes), np.array(SCORES), np.zeros(3, int))
-    write_outputs([detector.describe(scene, found, 0.5, share=1)], tmp_path)
+    write_outputs([detector.describe(scene, Findings(found, []), 0.5, share=1)], tmp_path)
     browser.get((tmp_path / "report.html").as_uri())
     yield browser
     assert browser.get_log("browser") == []  # no error, and no request that the page's policy had to refuse

@@ -12,6 +12,11 @@ def bootstrap_intervals(matching: Matching, resamples: int, seed: int = 0) -> Me
     """95% percentile intervals over images, as `AP_low`, `AP_high` and so on for each AP.
 
     A resample that draws no ship of some size is left out of that size's interval.
+
+    Args:
+        matching: that of an `Evaluation`.
+        resamples: how many times the images are drawn.
+        seed: of those draws.
     """
     score = weighted_scorer(matching)
     random, images = np.random.default_rng(seed), matching.image_count
@@ -25,7 +30,7 @@ def bootstrap_intervals(matching: Matching, resamples: int, seed: int = 0) -> Me
 
 
 def weighted_scorer(matching: Matching) -> Callable[[np.ndarray], Metrics]:
-    """A function from how often each image was drawn to the APs. Matches never cross images, so they hold."""
+    """A function from how often each image was drawn (images,) to the APs. Matches never cross images."""
     shape = matching.precision(COCO_CAP).shape
     curves = {
         (label, size): _WeightedCurve(matching.outcomes(label, size, COCO_CAP), matching.recall_levels)

@@ -1,9 +1,9 @@
-"""COCO's matching of detections to ships, done once by faster-coco-eval."""
+"""COCO's matching of detections to ships, by faster-coco-eval: for the metrics and the figures alike."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
@@ -11,6 +11,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.evaluation.results import index_results
+from wdc_sparsercnn.structures.detections import Detections
 
 COCO_CAP = 100  # detections kept for each image and class
 NO_CAP = 2**31 - 1
@@ -30,8 +31,22 @@ class Outcomes:
     ships: np.ndarray  # (images,) how many there are to find
 
 
+class Verdicts(NamedTuple):
+    """What became of one image's detections and ships."""
+
+    hits: np.ndarray  # (detections,) bool
+    false_alarms: np.ndarray  # (detections,) bool. A detection in a crowd region is neither
+    misses: np.ndarray  # (ships,) bool
+
+
 class Matching:
-    """Matching is greedy by score, so a cap only cuts it short: one pass serves both caps."""
+    """A dataset's matches. Matching is greedy by score, so a cap only cuts it short: one pass serves both caps.
+
+    Args:
+        truth: the images and their ships.
+        results: COCO result dicts.
+        source: what errors call them.
+    """
 
     def __init__(self, truth: LabelledImages, results: Sequence[Any], source: str) -> None:
         # pycocotools breaks ties in score by image id.
@@ -45,25 +60,22 @@ class Matching:
             {str(category_id): index for index, category_id in enumerate(truth.category_ids)},
             source,
         )
-        evaluator = COCOeval_faster(
-            self._as_coco(_ships(records)), self._as_coco(detections), "bbox", separate_eval=True
-        )
-        evaluator.params.maxDets = [COCO_CAP]
+        limits = [COCO_CAP]
         if crowded:  # the evaluator reserves memory by its cap, so it cannot be given NO_CAP
-            evaluator.params.maxDets.append(max(COCO_CAP, _most_detections(records, detections, source)))
-        evaluator.evaluate()
+            limits.append(max(COCO_CAP, _most_detections(records, detections, source)))
+        evaluator = _match(records, detections, self.class_count, limits)
         evaluator.accumulate()
         self.iou_thresholds: np.ndarray = evaluator.params.iouThrs
         self.recall_levels: np.ndarray = evaluator.params.recThrs
         self._precision: np.ndarray = evaluator.eval["precision"]
-        # The library has no public view of single matches. These run by class, then size, then image.
-        self._per_image: list[Any] = evaluator._evalImgs_cpp
+        self._per_image = _image_matches(evaluator)
 
     def precision(self, cap: int) -> np.ndarray:
         """COCO's table of (IoU thresholds, recall levels, classes, sizes), with -1 where no ship is."""
         return self._precision[..., self.caps.index(cap)]
 
     def outcomes(self, label: int, size: int, cap: int) -> Outcomes:
+        """Of the class `label` and one of the sizes, with at most `cap` detections in an image."""
         start = (label * self._precision.shape[3] + size) * self.image_count
         shape = (len(self.iou_thresholds), -1)
         scores, matched, ignored, ships = [], [], [], []
@@ -84,14 +96,41 @@ class Matching:
             ships=np.array(ships),
         )
 
-    def _as_coco(self, annotations: list[dict[str, Any]]) -> COCO:
-        return COCO(
-            {
-                "images": [{"id": index} for index in range(self.image_count)],
-                "categories": [{"id": index} for index in range(self.class_count)],
-                "annotations": annotations,
-            }
-        )
+
+def match_image(found: Detections, truth: ImageRecord) -> Verdicts:
+    """Match one image's detections, which are sorted by score, to its `truth`: at IoU 0.5 and with no cap."""
+    classes = 1 + int(max(found.labels.max(initial=0), truth.labels.max(initial=0)))
+    rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
+    detections = [
+        _annotation(row + 1, 0, label, box) | {"score": score} for row, (box, score, label) in enumerate(rows)
+    ]
+    matches = _image_matches(_match([truth], detections, classes, [max(len(found), 1)]))
+    (hits, ignored), misses = np.zeros((2, len(found)), bool), ~truth.crowd
+    for label, image in enumerate(matches[ALL_SIZES :: len(matches) // classes]):
+        ship_ids, _, _, _, detections_ignored, *_ = image.__getstate__()
+        own = np.flatnonzero(found.labels == label)
+        taken = np.array(ship_ids[: len(own)], int)  # the first threshold's
+        hits[own], ignored[own] = taken > 0, detections_ignored[: len(own)]
+        misses[taken[taken > 0] - 1] = False
+    return Verdicts(hits & ~ignored, ~hits & ~ignored, misses)
+
+
+def _match(records: Sequence[ImageRecord], detections: list[dict[str, Any]], classes: int, caps: list[int]) -> Any:
+    """The evaluator, after matching. The ids of images and classes are their indices."""
+    images, categories = ([{"id": index} for index in range(count)] for count in (len(records), classes))
+    ships, results = (
+        COCO({"images": images, "categories": categories, "annotations": rows})
+        for rows in (_ships(records), detections)
+    )
+    evaluator = COCOeval_faster(ships, results, "bbox", separate_eval=True)
+    evaluator.params.maxDets = caps
+    evaluator.evaluate()
+    return evaluator
+
+
+def _image_matches(evaluator: Any) -> list[Any]:
+    """By class, then size, then image. The library has no public view of single matches."""
+    return evaluator._evalImgs_cpp
 
 
 def _most_detections(records: Sequence[ImageRecord], detections: list[dict[str, Any]], source: str) -> int:
@@ -111,15 +150,18 @@ def _ships(records: Sequence[ImageRecord]) -> list[dict[str, Any]]:
     ships: list[dict[str, Any]] = []
     for image, record in enumerate(records):
         columns = (record.boxes, record.labels, record.areas, record.crowd)
-        for (x1, y1, x2, y2), label, area, crowd in zip(*(c.tolist() for c in columns), strict=True):
-            ships.append(
-                {
-                    "id": len(ships) + 1,  # the evaluator reads a match with id 0 as a miss
-                    "image_id": image,
-                    "category_id": label,
-                    "bbox": [x1, y1, x2 - x1, y2 - y1],
-                    "area": area,
-                    "iscrowd": int(crowd),
-                }
-            )
+        for box, label, area, crowd in zip(*(c.tolist() for c in columns), strict=True):
+            ships.append(_annotation(len(ships) + 1, image, label, box) | {"area": area, "iscrowd": int(crowd)})
     return ships
+
+
+def _annotation(number: int, image: int, label: int, box: Sequence[float]) -> dict[str, Any]:
+    """`number` counts from 1, since the evaluator reads a match with id 0 as a miss."""
+    x, y, width, height = box[0], box[1], box[2] - box[0], box[3] - box[1]
+    return {
+        "id": number,
+        "image_id": image,
+        "category_id": label,
+        "bbox": [x, y, width, height],
+        "area": width * height,
+    }

@@ -36,6 +36,8 @@ _AP_SELECTIONS: dict[str, tuple[int | slice, int]] = {
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """What `evaluate` returns."""
+
     metrics: Metrics  # in percent, but for the score threshold; None where there is nothing to measure
     matching: Matching  # what the plot and the bootstrap are made from
 

@@ -33,7 +33,13 @@ def read_results(path: Path) -> list[Any]:
 def index_results(
     results: Sequence[Any], images: Mapping[str, int], classes: Mapping[str, int], source: str
 ) -> list[dict[str, Any]]:
-    """Check each result, and copy it with the indices from `images` and `classes` in place of its ids."""
+    """Check each result, and copy it with indices in place of its ids.
+
+    Args:
+        results: COCO result dicts.
+        images, classes: from an id, as text, to its index.
+        source: what errors call the results.
+    """
     detections = []
     for number, entry in enumerate(results, 1):
         try:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pyproj import Geod
 from rasterio import warp
 from rasterio._err import CPLE_BaseError
 
@@ -13,26 +14,27 @@ from wdc_sparsercnn.errors import InputError
 
 MAX_CONTROL_POINTS = 3000
 
-_EQUATORIAL_RADIUS_M, _MEAN_RADIUS_M, _ECCENTRICITY_SQUARED = 6378137.0, 6371008.8, 6.69437999014e-3
-_POINTS_AT_ONCE = 1024
+_WGS84 = Geod(ellps="WGS84")
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Georeference:
+    """Where a scene's pixels lie on the Earth. Make one with `from_transform` or `from_control_points`."""
+
     _locate: Callable[[np.ndarray, np.ndarray], Pair]
     _centre: tuple[float, float]
 
     @classmethod
     def from_transform(cls, transform: Any, crs: Any, width: int, height: int) -> "Georeference":
-        """From an affine map of pixels to the coordinates of `crs`."""
+        """From an affine `transform` of pixels to the coordinates of `crs`, for a scene of `width` by `height`."""
         a, b, c, d, e, f = transform[:6]
         return cls(lambda x, y: _to_wgs84(crs, a * x + b * y + c, d * x + e * y + f), (width / 2, height / 2))
 
     @classmethod
     def from_control_points(cls, points: ArrayLike, crs: Any = "EPSG:4326") -> "Georeference":
-        """From rows of pixel x, pixel y, and east and north in `crs`. The map passes through each of them."""
+        """From `points` (n, 4): pixel x, pixel y, and east and north in `crs`. The map passes through each."""
         points = np.asarray(points, float)
         if len(points) > MAX_CONTROL_POINTS:
             raise InputError(f"it has {len(points):,} control points, and the limit is {MAX_CONTROL_POINTS:,}")
@@ -49,7 +51,10 @@ class Georeference:
         return cls(locate, tuple(pixels.mean(0)))
 
     def lonlat(self, x: ArrayLike, y: ArrayLike) -> Pair:
-        """Degrees, with longitude in -180..180. The first pixel's centre is (0.5, 0.5)."""
+        """Longitude (-180 to 180) and latitude in degrees, in the shape that `x` and `y` broadcast to.
+
+        The first pixel's centre is (0.5, 0.5).
+        """
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
         lon, lat = self._locate(x.ravel(), y.ravel())
         return ((lon + 180) % 360 - 180).reshape(x.shape), lat.reshape(x.shape)
@@ -65,24 +70,15 @@ class Georeference:
 def distance_and_bearing(lon1: ArrayLike, lat1: ArrayLike, lon2: ArrayLike, lat2: ArrayLike) -> Pair:
     """Metres on the WGS 84 ellipsoid, and degrees clockwise from north (0 to 360) as seen from the first point.
 
-    Meant for distances within a scene: up to 500 km, the error is under a metre or two.
+    The four arguments are degrees, and broadcast against each other.
     """
-    lon1, lat1, lon2, lat2 = np.broadcast_arrays(lon1, lat1, lon2, lat2)
-    chord = _position(lon2, lat2) - _position(lon1, lat1)
-    east, north = (chord * _up(lon1 + 90, 0 * lat1)).sum(-1), (chord * _up(lon1, lat1 + 90)).sum(-1)
-    half_angle = np.arcsin(np.minimum(np.linalg.norm(chord, axis=-1) / (2 * _MEAN_RADIUS_M), 1))
-    return 2 * _MEAN_RADIUS_M * half_angle, np.degrees(np.arctan2(east, north)) % 360
+    bearing, _, metres = _WGS84.inv(*np.broadcast_arrays(lon1, lat1, lon2, lat2))
+    return np.asarray(metres), np.asarray(bearing) % 360
 
 
 def _up(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     lon, lat = np.radians(lon, dtype=float), np.radians(lat, dtype=float)
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
-
-
-def _position(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    up = _up(lon, lat)
-    radius = _EQUATORIAL_RADIUS_M / np.sqrt(1 - _ECCENTRICITY_SQUARED * up[..., 2:] ** 2)
-    return radius * up * [1, 1, 1 - _ECCENTRICITY_SQUARED]
 
 
 def _to_wgs84(crs: Any, east: np.ndarray, north: np.ndarray) -> Pair:
@@ -98,32 +94,16 @@ def _to_wgs84(crs: Any, east: np.ndarray, north: np.ndarray) -> Pair:
 
 def _fit_spline(pixels: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """A thin-plate spline over a polynomial. Without the polynomial it would sag between the outermost points."""
+    from scipy.interpolate import RBFInterpolator  # here, since it is slow to import and chips need none
+
     centre, extent = pixels.mean(0), max(np.ptp(pixels, axis=0).max(), 1)
     knots = (pixels - centre) / extent
+    x, y = knots.T
     for degree in (3, 2, 1):
-        terms = _monomials(knots, degree)
+        terms = np.stack([x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)], 1)
         if len(knots) >= (3 if degree == 1 else 3 * terms.shape[1]) and np.linalg.cond(terms) < 1e4:
             break
     else:
         raise InputError("it needs at least three control points that are not on one line")
-    count = terms.shape[1]
-    system = np.block([[_bending(knots, knots), terms], [terms.T, np.zeros((count, count))]])
-    weights = np.linalg.solve(system, np.pad(values, ((0, count), (0, 0))))
-
-    def spline(points: np.ndarray) -> np.ndarray:
-        parts = np.array_split((points - centre) / extent, len(points) // _POINTS_AT_ONCE + 1)
-        return np.concatenate(
-            [np.hstack([_bending(part, knots), _monomials(part, degree)]) @ weights for part in parts]
-        )
-
-    return spline
-
-
-def _monomials(points: np.ndarray, degree: int) -> np.ndarray:
-    x, y = points.T
-    return np.stack([x**i * y**j for i in range(degree + 1) for j in range(degree + 1 - i)], 1)
-
-
-def _bending(points: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    squared = (points[:, :1] - knots[:, 0]) ** 2 + (points[:, 1:] - knots[:, 1]) ** 2
-    return squared * np.log(squared + 1e-300)
+    spline = RBFInterpolator(knots, values, kernel="thin_plate_spline", degree=degree)
+    return lambda points: spline((points - centre) / extent)

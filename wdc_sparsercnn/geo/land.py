@@ -3,7 +3,6 @@
 import itertools
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,11 +12,11 @@ import numpy as np
 import shapely
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.geo.georeference import Georeference
 from wdc_sparsercnn.geo.land_polygons import PolygonFile
 from wdc_sparsercnn.geo.shoreline import Bounds, Shoreline
-from wdc_sparsercnn.imagery.scene import Scene
-from wdc_sparsercnn.inference.options import SHORELINE
 
+SHORELINE = "shoreline"
 MAX_MARGIN_M = 50_000
 _AROUND_THE_MIDDLE = [place for place in itertools.product((0.25, 0.5, 0.75), repeat=2) if place != (0.5, 0.5)]
 _SHIP_REACH_M = 250  # from the centre of the longest ships to their ends
@@ -27,6 +26,8 @@ _WIDEST_OUTLINE_DEG = 90  # of longitude. A wider outline goes round a pole, and
 
 
 class LandMap(Protocol):
+    """Where land is: the shoreline, or a user's polygons."""
+
     name: str
     margin_m: float  # a box this near to water stays
     dock_margin_m: float  # and so does one this near, if the image shows water beside it
@@ -48,17 +49,19 @@ class _Cell:
 
 
 class Land:
-    """Reads its map a square degree at a time, as scenes ask for it. Make one for all scenes of a run."""
+    """Reads its map a square degree at a time, as scenes ask for it. Make one for all scenes of a run.
+
+    Args:
+        land_map: where land is.
+        margin_m, dock_margin_m: as in `LandMap`, in place of its own.
+    """
 
     def __init__(self, land_map: LandMap, margin_m: float, dock_margin_m: float) -> None:
         self.map, self.margin_m, self.dock_margin_m = land_map, margin_m, dock_margin_m
         self._cell = lru_cache(maxsize=64)(self._read_cell)
 
-    def over(self, scene: Scene) -> "SceneLand":
-        return SceneLand(self, scene)
-
     def holds(self, outlines: np.ndarray, margin_m: float) -> np.ndarray:
-        """For polygons in degrees, whether all of each is on land and over the margin from any water."""
+        """For polygons (n,) in degrees, whether all of each is on land and over `margin_m` from any water."""
         bounds = shapely.bounds(outlines)
         starts, stops = np.floor(bounds[:, :2]).astype(int), np.ceil(bounds[:, 2:]).astype(int)
         members: dict[tuple[int, int], list[int]] = {}
@@ -98,49 +101,49 @@ class Land:
 
 
 class SceneLand:
-    """A scene without georeferencing has no land."""
+    """The land under one scene.
 
-    def __init__(self, land: Land, scene: Scene) -> None:
-        self._land, self._scene = land, scene
+    Args:
+        land: from `load_land`.
+        georeference: the scene's.
+        width, height: the scene's, in pixels.
+    """
+
+    def __init__(self, land: Land, georeference: Georeference, width: int, height: int) -> None:
+        self._land, self._georeference, self._area = land, georeference, np.array([[0, 0, width, height]])
 
     @property
     def notes(self) -> list[str]:
         """Sentences for the report."""
-        if self._scene.georeference is None:
-            return ["Land is not masked, since the scene is not georeferenced."]
         land = self._land
         margin = f", except within {land.margin_m:g} m of water" if land.margin_m else ""
         if land.dock_margin_m > land.margin_m:
             margin += f", or within {land.dock_margin_m:g} m where the image shows water"
-        (footprint,) = self._outlines(np.array([[0, 0, self._scene.width, self._scene.height]]), points_a_side=8)
+        (footprint,) = self._outlines(self._area, points_a_side=8)
         return [f"Land is masked by {land.map.name}{margin}.", *(land.map.remarks(footprint) if footprint else [])]
 
     def covers(self, x1: float, y1: float, x2: float, y2: float) -> bool:
-        """Whether the window is all land, so that `inland` would drop whatever is found in it."""
+        """Whether the window is all land, so that whatever is found in it would be dropped."""
         return bool(self._on_land(np.array([[x1, y1, x2, y2]]), self._land.dock_margin_m, points_a_side=4)[0])
 
-    def inland(self, boxes: np.ndarray, is_beside_water: Callable[[np.ndarray], bool]) -> np.ndarray:
-        """For (n, 4) pixel boxes, which to drop. `is_beside_water` is asked of those that may lie in a dock."""
+    def ashore(self, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two masks (n,) of pixel `boxes` (n, 4): those on land, and of them those that may be in an unmapped dock."""
         boxes = np.asarray(boxes, float).reshape(-1, 4)
-        if self._scene.georeference is None:
-            return np.zeros(len(boxes), bool)
-        reach, sizes = _SHIP_REACH_M / self._scene.georeference.pixel_size_m, boxes[:, 2:] - boxes[:, :2]
+        reach, sizes = _SHIP_REACH_M / self._georeference.pixel_size_m, boxes[:, 2:] - boxes[:, :2]
 
         def squares(place: tuple[float, ...]) -> np.ndarray:
             centres = np.tile(boxes[:, :2] + sizes * place, 2)
             return boxes.clip(centres - reach, centres + reach)
 
         middles, is_wide = squares((0.5, 0.5)), sizes.min(1) > 2 * reach
-        dropped = self._on_land(middles, self._land.margin_m)
+        on_land = self._on_land(middles, self._land.margin_m)
         # A box around a headland touches water, perhaps even in its middle, but holds more land than a ship's could.
         for place in _AROUND_THE_MIDDLE:
-            undecided = is_wide & ~dropped
-            dropped[undecided] = self._on_land(squares(place)[undecided], self._land.margin_m)
-        ashore = np.flatnonzero(dropped & ~is_wide)  # no dock holds more
-        near = ashore[~self._on_land(middles[ashore], self._land.dock_margin_m)]
-        for index in sorted(near, key=lambda index: boxes[index, 1]):  # a scene is read fastest from top to bottom
-            dropped[index] = not is_beside_water(boxes[index])
-        return dropped
+            undecided = is_wide & ~on_land
+            on_land[undecided] = self._on_land(squares(place)[undecided], self._land.margin_m)
+        in_dock = on_land & ~is_wide  # no dock holds more
+        in_dock[in_dock] = ~self._on_land(middles[in_dock], self._land.dock_margin_m)
+        return on_land, in_dock
 
     def _on_land(self, boxes: np.ndarray, margin_m: float, points_a_side: int = 1) -> np.ndarray:
         outlines = self._outlines(boxes, points_a_side)
@@ -151,12 +154,12 @@ class SceneLand:
     def _outlines(self, boxes: np.ndarray, points_a_side: int) -> np.ndarray:
         """Polygons in degrees, whose longitudes run on past the antimeridian. None for a box with no such place."""
         outlines = np.full(len(boxes), None)
-        if self._scene.georeference is None or not len(boxes):
+        if not len(boxes):
             return outlines
         along = np.arange(4 * points_a_side) / points_a_side
         x = boxes[:, [0]] + (boxes[:, [2]] - boxes[:, [0]]) * np.interp(along, range(5), (0, 1, 1, 0, 0))
         y = boxes[:, [1]] + (boxes[:, [3]] - boxes[:, [1]]) * np.interp(along, range(5), (0, 0, 1, 1, 0))
-        points = np.stack(self._scene.georeference.lonlat(x.ravel(), y.ravel()), -1).reshape(*x.shape, 2)
+        points = np.stack(self._georeference.lonlat(x.ravel(), y.ravel()), -1).reshape(*x.shape, 2)
         points[..., 0] = np.unwrap(points[..., 0], period=360)
         placed = np.isfinite(points).all((1, 2)) & (np.ptp(points[..., 0], axis=1) < _WIDEST_OUTLINE_DEG)
         outlines[placed] = shapely.polygons(points[placed])
@@ -164,7 +167,12 @@ class SceneLand:
 
 
 def load_land(source: str | os.PathLike = SHORELINE, margin_m: float | None = None) -> Land:
-    """`source` is "shoreline" or a file of land polygons. Each has its own default margin."""
+    """Open a map of land.
+
+    Args:
+        source: "shoreline", or a file of land polygons.
+        margin_m: how far inland a box stays. By default it is the map's own.
+    """
     if margin_m is not None and not 0 <= margin_m <= MAX_MARGIN_M:
         raise InputError(f"the land margin must be between 0 and {MAX_MARGIN_M} metres, not {margin_m:g}")
     land_map: LandMap = Shoreline() if source == SHORELINE else PolygonFile(Path(source).expanduser())

@@ -25,6 +25,8 @@ _ANTIMERIDIAN_STEP_DEG = 270  # an edge longer than this is taken the short way 
 
 
 class PolygonFile:
+    """The `LandMap` of the file at `path`, which ends in one of `SUFFIXES`."""
+
     margin_m = dock_margin_m = 0.0
 
     def __init__(self, path: Path) -> None:

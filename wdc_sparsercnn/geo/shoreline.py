@@ -33,7 +33,7 @@ class _Layer:
 
 
 class Shoreline:
-    """Rings nest (land, lake, island in a lake), so land is what an odd number of them hold."""
+    """The default `LandMap`. Rings nest (land, lake, island in a lake), so land is what an odd number of them hold."""
 
     name = "the GSHHG shoreline"
     margin_m = 200.0

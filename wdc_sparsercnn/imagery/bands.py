@@ -8,9 +8,9 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window
 
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.imagery.resample import with_channels
+from wdc_sparsercnn.imagery.resample import grey_of
 from wdc_sparsercnn.imagery.scene import chunk_shape
-from wdc_sparsercnn.imagery.units import Encoding, has_word
+from wdc_sparsercnn.imagery.units import Encoding, as_real, has_word
 
 CO_POLARISED = "VV|HH"
 
@@ -20,7 +20,12 @@ _LEAST_ROUGHNESS = 0.003  # the usual step between neighbours, over the usual va
 
 
 class Band:
-    """One band of a rasterio dataset, or the grey of its three colours."""
+    """One band of a rasterio dataset, or its three colours.
+
+    Args:
+        raster: the dataset.
+        indexes: the numbers, from 1, of the one band or of the three.
+    """
 
     def __init__(self, raster: Any, indexes: list[int]) -> None:
         self._raster, self._indexes, first = raster, indexes, indexes[0] - 1
@@ -29,16 +34,17 @@ class Band:
             offset=raster.offsets[first],
             nodata=raster.nodatavals[first],
             labels=tuple(text for text in (raster.units[first], raster.descriptions[first]) if text),
+            is_magnitude="complex" in raster.dtypes[first],
         )
         self._alphas = [index for index in _alpha_bands(raster) if index not in indexes]
         self._has_mask = raster.mask_flag_enums[first] == [MaskFlags.per_dataset]
         self._palette = None
         if raster.colorinterp[first] == ColorInterp.palette:
             colours = np.array([list(raster.colormap(first + 1).values())], np.uint8)
-            self._palette = with_channels(colours[..., :3].copy(), 1).ravel()
+            self._palette = grey_of(colours[..., :3].copy()).ravel()
 
     def read(self, rows: range, columns: range) -> np.ndarray:
-        """The stored numbers, masked where the file marks no data. Both ranges may skip."""
+        """The stored numbers, as `StoredImage.read` gives them."""
         if rows.step == 1:
             return self._read_window(rows, columns)
         block_rows = self._raster.block_shapes[0][0]
@@ -56,20 +62,24 @@ class Band:
         if self.encoding.nodata is not None:
             with np.errstate(over="ignore"):
                 masks.append((bands == self.encoding.nodata).all(0))
-        values = bands[0] if len(bands) == 1 else grey_of(np.dstack(list(bands)))
+        values = as_real(bands[0] if len(bands) == 1 else np.dstack(list(bands)))
         if self._palette is not None:
             values = self._palette.take(values, mode="clip")
-        return np.ma.MaskedArray(values, np.logical_or.reduce(masks)) if masks else values
-
-
-def grey_of(colours: np.ndarray) -> np.ndarray:
-    """(H, W, 3) to (H, W) of the same type, since the type helps to settle the units."""
-    grey = with_channels(colours, 1)[..., 0]
-    return (grey if colours.dtype.kind == "f" or grey.dtype == np.uint8 else np.rint(grey)).astype(colours.dtype)
+        if not masks:
+            return values
+        mask = np.logical_or.reduce(masks)
+        return np.ma.MaskedArray(values, mask if len(bands) == 1 else np.dstack([mask] * 3))
 
 
 def choose_band(raster: Any, band: str | int | None) -> tuple[Band, list[str]]:
-    """The band with this number or with this word in its description, and what there is to say of the choice."""
+    """Choose a band of the rasterio dataset `raster`.
+
+    Args:
+        band: its number from 1, or a word of its description. None takes the co-polarised one, or the colours.
+
+    Returns:
+        The band, and what there is to say of the choice, as sentences.
+    """
     names = {
         index: raster.descriptions[index - 1] or raster.tags(index).get("POLARIZATION", "") for index in raster.indexes
     }
@@ -89,14 +99,14 @@ def choose_band(raster: Any, band: str | int | None) -> tuple[Band, list[str]]:
     if found := [index for index in candidates if has_word(names[index], CO_POLARISED)]:
         return Band(raster, found[:1]), [f"Band {titles[found[0]]} is read, the first co-polarised one."]
     if tuple(raster.colorinterp[:3]) == _RGB:
-        return Band(raster, [1, 2, 3]), ["Its colours are read as grey."]
+        return Band(raster, [1, 2, 3]), []
     if len(candidates) == 2 and not any(names[index] for index in candidates):
         levels = {index: level for index in candidates if (level := _echo_level(raster, index)) is not None}
         if levels:
             index = max(levels, key=levels.__getitem__)
             reason = "the brighter of two, as VV or HH would be" if len(levels) == 2 else "the one with speckle"
             return Band(raster, [index]), [f"Band {index} is read: it is {reason}."]
-    raise InputError(f"it has the bands {listing}. Choose one with --band")
+    raise InputError(f"it has the bands {listing}. Choose one with --band, or save it alone")
 
 
 def _alpha_bands(raster: Any) -> list[int]:

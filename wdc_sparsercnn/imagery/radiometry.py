@@ -1,10 +1,14 @@
-"""The one mapping from a scene's amplitudes to the grey levels that models train on."""
+"""The one mapping from stored numbers to the grey levels that models train on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from wdc_sparsercnn.imagery.resample import grey_of
 from wdc_sparsercnn.imagery.scene import as_slice, sample_grid
+from wdc_sparsercnn.imagery.stored import Converter, StoredImage
+from wdc_sparsercnn.imagery.units import picture_step, settle_units, to_amplitude, to_picture
 
 SEA_GREY = 25.0
 
@@ -19,17 +23,45 @@ _STEEPEST_TREND = np.log(4.0)  # from one edge to the other
 _DECIBELS = 20 / np.log(10)
 
 
+class GreyLevels(NamedTuple):
+    """How one image's stored numbers become uint8 grey levels."""
+
+    convert: Converter
+    is_levelled: bool  # or else it is a picture, whose levels stay as they are
+    notes: list[str]
+
+
+def choose_grey_levels(stored: StoredImage, sample: np.ndarray, units: str | None) -> GreyLevels:
+    """An 8-bit picture stays as it is, and all else is levelled by a `GreyMapping`.
+
+    Args:
+        stored: the image.
+        sample: its numbers at `sample_grid`.
+        units: those that the user gave.
+    """
+    amplitude, notes = stored.calibrate, []
+    if amplitude is None:
+        if step := picture_step(sample, stored.encoding, units):
+            deeper = [] if sample.dtype == np.uint8 else [f"It is an 8-bit picture that was saved as {sample.dtype}."]
+            return GreyLevels(lambda numbers, *_: to_picture(numbers, step), False, deeper)
+        settled, reason = settle_units(grey_of(sample), stored.encoding, units)
+        amplitude, notes = lambda numbers, *_: to_amplitude(grey_of(numbers), stored.encoding, settled), [reason]
+    size = stored.width, stored.height
+    mapping = GreyMapping.fit(amplitude(sample, *sample_grid(*size)), *size)
+    return GreyLevels(lambda numbers, *at: mapping(amplitude(numbers, *at), *at), True, [*notes, mapping.note])
+
+
 @dataclass(frozen=True, eq=False)
 class GreyMapping:
     """Grey is amplitude times a gain that brings the sea to `SEA_GREY`, clipped at white."""
 
-    row_gains: np.ndarray
-    column_gains: np.ndarray
+    row_gains: np.ndarray  # (height,)
+    column_gains: np.ndarray  # (width,)
     note: str
 
     @classmethod
     def fit(cls, sample: np.ndarray, width: int, height: int) -> "GreyMapping":
-        """`sample` holds the amplitudes at `sample_grid`, with 0 for no data."""
+        """Fit it to `sample`: the amplitudes at `sample_grid(width, height)`, with 0 for no data."""
         cells, spacing = _cell_levels(sample)
         if np.isnan(cells).all():
             return cls(np.ones(height, np.float32), np.ones(width, np.float32), "No data was found in it.")
@@ -51,7 +83,7 @@ class GreyMapping:
         return cls(np.exp(-by_row).astype(np.float32), (SEA_GREY * np.exp(-by_column)).astype(np.float32), note)
 
     def __call__(self, amplitude: np.ndarray, rows: range, columns: range) -> np.ndarray:
-        """uint8, with 0 only where `amplitude` is 0."""
+        """`amplitude` (rows, columns) at that place in the image, to uint8. Only 0 gives 0."""
         with np.errstate(over="ignore"):
             grey = amplitude * self.column_gains[as_slice(columns)]
             grey *= self.row_gains[as_slice(rows), None]

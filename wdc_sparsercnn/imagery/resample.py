@@ -6,14 +6,23 @@ from PIL import Image
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
-    """(H, W) or (H, W, 3), to (H, W, channels) in the same dtype."""
+def grey_of(image: np.ndarray) -> np.ndarray:
+    """(H, W) or (H, W, 3), to (H, W) with the same dtype and mask."""
     if image.ndim == 2:
-        return image[..., None] if channels == 1 else np.repeat(image[..., None], channels, 2)
-    if channels == 3:
         return image
-    grey = np.asarray(Image.fromarray(image).convert("L")) if image.dtype == np.uint8 else image @ _LUMA
-    return grey[..., None]
+    colours, mask = np.ma.getdata(image), np.ma.getmask(image)
+    if image.dtype == np.uint8:
+        grey = np.asarray(Image.fromarray(colours).convert("L"))
+    else:
+        grey = (colours @ _LUMA + (0 if image.dtype.kind == "f" else 0.5)).astype(image.dtype)
+    return grey if mask is np.ma.nomask else np.ma.MaskedArray(grey, np.all(mask, 2))
+
+
+def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
+    """(H, W) or (H, W, 3), to (H, W, channels) in the same dtype. `channels` is 1 or 3."""
+    if channels == 1:
+        return grey_of(image)[..., None]
+    return image if image.ndim == 3 else np.repeat(image[..., None], channels, 2)
 
 
 def resample(
@@ -29,9 +38,11 @@ def resample(
 
 
 def resize_short_side(image: np.ndarray, min_size: int, max_size: int, scale: float = 1.0) -> np.ndarray:
-    """Detectron2's rule: the short side becomes `min_size`, unless the long one would pass `max_size`.
+    """Resize (H, W, C) by Detectron2's rule.
 
-    With a `min_size` of 0 the image is magnified by `scale`, whatever its size.
+    Args:
+        min_size: what the short side becomes, unless the long one would pass `max_size`.
+        scale: with a `min_size` of 0, the image is magnified by this, whatever its size.
     """
     height, width = image.shape[:2]
     if min_size:

@@ -1,4 +1,4 @@
-"""`Scene`: any window of a large image, in the grey levels that the model takes."""
+"""`Scene`: any window of an image of any size, in the grey levels that the model takes."""
 
 import math
 from collections import OrderedDict
@@ -6,14 +6,20 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from wdc_sparsercnn.geo.georeference import Georeference
+from wdc_sparsercnn.imagery.resample import grey_of
+from wdc_sparsercnn.structures.windows import Window
+
+if TYPE_CHECKING:  # plain images are read without loading GDAL
+    from wdc_sparsercnn.geo.georeference import Georeference
 
 OVERVIEW_SIDE = 2000
+LARGEST_PICTURE_CHIP, LARGEST_LEVELLED_CHIP = 4096 * 4096, 2048 * 2048  # in pixels
 BORDER_RUN = 32  # a pixel's grey level may depend on its run of this many in the row, and on the runs beside it
 
 _SMALLEST_CHUNK = (32, 1024)
@@ -22,18 +28,27 @@ _CHEAP_BLOCK_PIXELS = 1 << 20
 
 @dataclass(eq=False, kw_only=True)
 class Scene:
-    """Made by the functions of `opening`. One thread at a time may read it."""
+    """An open image, as `open_scene` makes it. One thread at a time may read it.
+
+    Attributes:
+        notes: how it is read, as sentences.
+        is_levelled: whether its grey levels are ours, as opposed to a picture's own.
+        time_at: when a row was acquired, in UTC.
+        levels: from rows and columns to uint8 (rows, columns), or (rows, columns, 3) for a picture in colour.
+        sample_levels: gives `levels` at `sample_grid`, without reading the file again.
+        block_shape: the rows and columns that the file stores together.
+    """
 
     path: Path | None
     width: int
     height: int
-    notes: list[str]  # how it is read, as sentences
-    georeference: Georeference | None = None
-    time_at: Callable[[float], datetime | None] = lambda row: None  # when a row was acquired, in UTC
-    grey_levels: Callable[[range, range], np.ndarray] = field(repr=False)  # of rows and columns, uncached
-    overview: np.ndarray = field(repr=False)  # all of it in grey levels, at `sample_grid`
-    picture: np.ndarray | None = field(default=None, repr=False)  # of a chip, all of it as `read_image` gives it
-    block_shape: tuple[int, int] = (1, 1)  # the rows and columns that the file stores together
+    notes: list[str]
+    is_levelled: bool
+    georeference: "Georeference | None"
+    time_at: Callable[[float], datetime | None]
+    levels: Callable[[range, range], np.ndarray] = field(repr=False)
+    sample_levels: Callable[[], np.ndarray] = field(repr=False)
+    block_shape: tuple[int, int]
     resources: ExitStack = field(default_factory=ExitStack, repr=False)
 
     def __post_init__(self) -> None:
@@ -43,10 +58,36 @@ class Scene:
 
     @property
     def name(self) -> str:
-        return self.path.name if self.path else "the array"
+        """What results and errors call it."""
+        return str(self.path or "the array")
+
+    @property
+    def area(self) -> Window:
+        """All of it."""
+        return Window(0, 0, self.width, self.height)
+
+    @property
+    def is_chip(self) -> bool:
+        """Whether it is an image such as models train on: not georeferenced, and small enough to be one tile."""
+        largest = LARGEST_LEVELLED_CHIP if self.is_levelled else LARGEST_PICTURE_CHIP
+        return self.georeference is None and self.width * self.height <= largest
+
+    @cached_property
+    def picture(self) -> np.ndarray | None:
+        """`read_all` of a chip. Any other scene has None."""
+        return self.read_all() if self.is_chip else None
+
+    @cached_property
+    def overview(self) -> np.ndarray:
+        """uint8 (rows, columns): all of it in grey, at `sample_grid`."""
+        return grey_of(self.sample_levels())
+
+    def read_all(self) -> np.ndarray:
+        """uint8 (height, width), or (height, width, 3) for a picture in colour."""
+        return self.levels(range(self.height), range(self.width))
 
     def read(self, x1: int, y1: int, x2: int, y2: int) -> np.ndarray:
-        """uint8 (y2 - y1, x2 - x1), with 0 for no data and outside the scene."""
+        """A window in grey: uint8 (y2 - y1, x2 - x1), with 0 for no data and outside the scene."""
         window = np.zeros((y2 - y1, x2 - x1), np.uint8)
         rows, columns = self._chunk_shape
         # Room for one row of such windows, so that a sweep decodes each block once however the windows overlap.
@@ -65,10 +106,11 @@ class Scene:
         if not (is_thin_strips and rows and columns):
             return self.read(x1, y1, x2, y2)
         window = np.zeros((y2 - y1, x2 - x1), np.uint8)
-        _paste(self.grey_levels(rows, columns), window, rows.start - y1, left - x1)
+        _paste(grey_of(self.levels(rows, columns)), window, rows.start - y1, left - x1)
         return window
 
     def close(self) -> None:
+        """Close its files."""
         self._chunks.clear()
         self.resources.close()
 
@@ -82,8 +124,8 @@ class Scene:
         """Pixels are only ever computed on this fixed grid, so no window can change them."""
         if (top, left) not in self._chunks:
             rows, columns = self._chunk_shape
-            self._chunks[top, left] = self.grey_levels(
-                range(self.height)[top:][:rows], range(self.width)[left:][:columns]
+            self._chunks[top, left] = grey_of(
+                self.levels(range(self.height)[top:][:rows], range(self.width)[left:][:columns])
             )
             if len(self._chunks) > self._capacity:
                 self._chunks.popitem(last=False)
@@ -99,7 +141,7 @@ def _paste(pixels: np.ndarray, window: np.ndarray, top: int, left: int) -> None:
 
 
 def chunk_shape(block_shape: tuple[int, int]) -> tuple[int, int]:
-    """Whole blocks, and enough of them to be worth a call."""
+    """The rows and columns to read at once: whole blocks, and enough of them to be worth a call."""
     rows, columns = (math.ceil(least / side) * side for side, least in zip(block_shape, _SMALLEST_CHUNK, strict=True))
     return rows, columns
 
@@ -111,4 +153,5 @@ def sample_grid(width: int, height: int) -> tuple[range, range]:
 
 
 def as_slice(indices: range) -> slice:
+    """The slice that takes `indices`, as a view."""
     return slice(indices.start, indices.stop, indices.step)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.imagery.chip_radiometry import DECIBEL_RANGE
 
 UNITS = ("amplitude", "intensity", "db")
+DECIBEL_RANGE = (-200.0, 100.0)
 
 _WORDS = {"db": "db|decibels?", "intensity": "intensity|power", "amplitude": "amplitude|magnitude"}
 _FAINTEST = np.finfo(np.float32).tiny
+_FEWEST_PICTURE_LEVELS = 15  # fewer could be whole steps of some size by chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,38 +23,87 @@ class Encoding:
     offset: float = 0.0
     nodata: float | None = None
     labels: tuple[str, ...] = ()  # the band's unit and description, the more trusted first
+    is_magnitude: bool = False  # of complex values
 
     @property
     def is_scaled(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
+    @property
+    def units(self) -> str | None:
+        """Those of `UNITS` that the file names."""
+        named = (name for text in self.labels for name, words in _WORDS.items() if has_word(text, words))
+        return next(named, "amplitude" if self.is_magnitude else None)
+
 
 def check_units(units: str | None) -> str | None:
+    """One of `UNITS` in any letter case, to lower case. None stays None."""
     if units is not None and units.lower() not in UNITS:
         raise InputError(f"the units are amplitude, intensity or db, not {units!r}")
     return units and units.lower()
 
 
-def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> tuple[str | None, str]:
-    """One of `UNITS`, or None for a picture, and a sentence that says why."""
-    if sample.dtype == np.uint8 and not encoding.is_scaled:
-        return None, "It is an 8-bit picture, so its grey levels are used as they are."
+def as_real(values: np.ndarray) -> np.ndarray:
+    """Complex values as their magnitude, and booleans as black and white. Others stay as they are."""
+    if values.dtype == bool:
+        return values * np.uint8(255)
+    return np.abs(values) if np.iscomplexobj(values) else values
+
+
+def picture_step(sample: np.ndarray, encoding: Encoding, given: str | None) -> float | None:
+    """What one grey level is stored as, if the image is an 8-bit picture: 1, or such as 257 where it was saved deeper.
+
+    The arguments are those of `settle_units`, but `sample` may have colours.
+    """
+    if encoding.is_scaled:
+        return None
+    if sample.dtype == np.uint8:
+        return 1.0
+    if given or encoding.units:
+        return None
+    values, has_data = _values(sample, encoding, zero_is_data=False)
+    levels = np.unique(values[has_data]).astype(float)
+    if not 0 < len(levels) <= 255 or levels[0] < 0:
+        return None
+    steps = [1.0, 1 / 255]
+    if len(levels) >= _FEWEST_PICTURE_LEVELS:
+        steps.append(levels[-1] / round(levels[-1] / np.diff(levels, prepend=0).min()))
+    for step in steps:
+        if np.abs(levels / step - np.rint(levels / step).clip(1, 255)).max() < 0.01:
+            # A radar's digital numbers stay under 256 where nothing is bright, and are no picture for that.
+            return None if step == 1 and sample.dtype == np.uint16 else step
+    return None
+
+
+def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> tuple[str, str]:
+    """Decide what an image's numbers are, or raise InputError if nothing says.
+
+    Args:
+        sample: (rows, columns) stored numbers from all over the image, perhaps masked.
+        encoding: what the file says of them.
+        given: the units that the user gave.
+
+    Returns:
+        One of `UNITS`, and a sentence that says why.
+    """
     values, has_data = _values(sample, encoding, zero_is_data=False)
     values = values[has_data]
     is_negative = 2 * np.count_nonzero(values < 0) > values.size
-    named = [name for text in encoding.labels for name, words in _WORDS.items() if has_word(text, words)]
     if given:
         units, reason = given, "as asked"
     elif is_negative:
         units, reason = "db", "since most are negative"
-    elif named:
-        units, reason = named[0], "as the file says"
+    elif encoding.units:
+        units, reason = encoding.units, "as the file says"
     elif sample.dtype == np.uint16 and not encoding.is_scaled:
         units, reason = "amplitude", "since they are 16-bit unsigned integers"
     elif not values.size:
         units, reason = "amplitude", "for want of any data"
     else:
-        raise InputError(f"it does not say what its {sample.dtype} values are. Give --units amplitude|intensity|db")
+        raise InputError(
+            f"it does not say what its {sample.dtype} values are. Give `detect` --units amplitude|intensity|db, "
+            "or name them in the file, as with `rio edit-info FILE --bidx 1 --units amplitude`"
+        )
     if is_negative and units != "db":
         raise InputError(f"most of its values are negative, so they are not {units}. Try --units db")
     stored = np.ma.compressed(sample)
@@ -68,7 +118,7 @@ def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> t
 
 
 def to_amplitude(stored: np.ndarray, encoding: Encoding, units: str) -> np.ndarray:
-    """float32 that is 0 where there is no data, and above 0 elsewhere."""
+    """`stored` numbers in `units`, as float32 amplitude of the same shape. Only no data is 0."""
     # Whole decibels hit 0 on ships. Everywhere else 0 is fill, declared or not.
     zero_is_data = units == "db" and stored.dtype.kind in "iu" and encoding.nodata is not None
     values, has_data = _values(stored, encoding, zero_is_data)
@@ -83,8 +133,11 @@ def to_amplitude(stored: np.ndarray, encoding: Encoding, units: str) -> np.ndarr
     return values
 
 
-def to_picture(stored: np.ndarray) -> np.ndarray:
-    """8-bit pixels as they are, except that 0 is kept for no data where the file marks any."""
+def to_picture(stored: np.ndarray, step: float) -> np.ndarray:
+    """A picture's `stored` numbers as uint8 of the same shape, given its `picture_step`. No data is 0."""
+    if stored.dtype != np.uint8:
+        values, has_data = _values(stored, Encoding(), zero_is_data=False)
+        return np.rint(np.where(has_data, values, 0).clip(0, 255 * step) / step).astype(np.uint8)
     if np.ma.getmask(stored) is np.ma.nomask:
         return np.ma.getdata(stored)
     return np.maximum(np.ma.getdata(stored), 1) * ~np.ma.getmask(stored)

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from wdc_sparsercnn.geo.georeference import distance_and_bearing
-from wdc_sparsercnn.imagery.radiometry import SEA_GREY
 from wdc_sparsercnn.imagery.scene import Scene
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.ships import Ship
@@ -16,24 +15,22 @@ from wdc_sparsercnn.structures.ships import Ship
 _CROP_SIDE, _SMALLEST_VIEW, _CONTEXT = 112, 56, 1.6
 _LIGHTER = [round(255 * (level / 255) ** 0.6) for level in range(256)]
 _ROUNDEST_HULL = 1.3  # its length over its beam. A rounder blob has no axis.
-_WATER_GREY, _WATER_SHARE, _WATER_PATCH = 1.5 * SEA_GREY, 0.05, 4
 
 
 def surroundings(scene: Scene, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A square of pixels around `box`, and its corner."""
+    """A square of the scene's pixels around `box` (4,), and the x and y of its corner (2,)."""
     side = int(max(_SMALLEST_VIEW, _CONTEXT * max(box[2:] - box[:2])))
     x, y = corner = ((box[:2] + box[2:] - side) / 2).round().astype(int)
     return scene.read_patch(x, y, x + side, y + side), corner
 
 
-def is_beside_water(scene: Scene, box: np.ndarray) -> bool:
-    """Whether some of the box's surroundings are about as dark as the sea."""
-    patches = np.asarray(Image.fromarray(surroundings(scene, box)[0]).reduce(_WATER_PATCH))
-    return bool(np.mean((patches > 0) & (patches <= _WATER_GREY)) >= _WATER_SHARE)
-
-
 def hull_ends(pixels: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The two ends (2, 2) of the bright body in `box`, along its principal axis, and whether it is long at all."""
+    """The two ends (2, 2) of a bright body along its principal axis, and whether it is long at all.
+
+    Args:
+        pixels: (H, W), with sea around the body.
+        box: (4,) around the body, in those pixels.
+    """
     x1, y1 = np.floor(box[:2]).astype(int)
     inside = pixels[y1 : int(np.ceil(box[3])), x1 : int(np.ceil(box[2]))].astype(np.float32)
     rows, columns = np.nonzero(inside >= min((np.median(pixels) + inside.max()) / 2, inside.max()))
@@ -48,6 +45,14 @@ def hull_ends(pixels: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def describe_ships(scene: Scene, found: Detections, class_names: Sequence[str], most_crops: int) -> list[Ship]:
+    """A `Ship` for each detection.
+
+    Args:
+        scene: still open.
+        found: in the scene's pixels.
+        class_names: in the order of the labels.
+        most_crops: this many of the surest ships get a picture.
+    """
     boxes = found.boxes.astype(float)
     ends, has_axis, crops = np.zeros((len(found), 2, 2)), np.zeros(len(found), bool), [""] * len(found)
     for index in np.argsort(boxes[:, 1]):  # a scene is read fastest from top to bottom
@@ -85,7 +90,7 @@ def _crop(pixels: np.ndarray, box: np.ndarray) -> str:
 
 
 def overview_text(scene: Scene, side: int) -> str:
-    """Lightened, since the sea is nearly black on the model's scale."""
+    """A JPEG in base64 of at most `side` pixels. It is lightened, since the model's sea is nearly black."""
     picture = Image.fromarray(scene.overview).point(_LIGHTER)
     picture.thumbnail((side, side))
     return _jpeg_text(picture)

@@ -1,41 +1,66 @@
-"""`Detector`: an image or a whole scene in, ships out."""
+"""`Detector`: the one path from an input to its ships. Open, tile, predict, merge, mask land, describe."""
 
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, Self, overload
 
-import numpy as np
+import torch
 
-from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.geo.land import Land, load_land
-from wdc_sparsercnn.imagery.images import as_image, read_image
-from wdc_sparsercnn.imagery.opening import (
-    LARGEST_CHIP_PIXELS,
-    is_scene,
-    open_scene,
-    scene_from_array,
-    scene_from_picture,
-)
+from wdc_sparsercnn.imagery.opening import Source, open_scene
 from wdc_sparsercnn.imagery.scene import Scene
-from wdc_sparsercnn.inference.describe import describe_ships, is_beside_water, overview_text
-from wdc_sparsercnn.inference.journal import Journal, stamp
-from wdc_sparsercnn.inference.options import SHORELINE, SceneOptions
-from wdc_sparsercnn.inference.predictor import NeedsTiles, Predictor
-from wdc_sparsercnn.inference.search import Search, Tiling
+from wdc_sparsercnn.inference.describe import describe_ships, overview_text
+from wdc_sparsercnn.inference.masking import land_of, land_under, mask_land
+from wdc_sparsercnn.inference.options import SceneOptions
+from wdc_sparsercnn.inference.predictor import Predictor, check_threshold
+from wdc_sparsercnn.inference.seams import merge_views
+from wdc_sparsercnn.inference.search import RowStore, Search
+from wdc_sparsercnn.inference.tiles import Tiling
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.ships import SceneResult
 
 _REPORT_CROPS, _REPORT_PIXELS = 20_000, 60_000_000  # about 100 MB in all
 
-Source = str | os.PathLike | np.ndarray
+
+class Findings(NamedTuple):
+    """The ships of one scene, and sentences on how it was searched."""
+
+    detections: Detections
+    notes: list[str]
 
 
-class Detector(Predictor):
-    """A trained model, ready to use: `Detector.load()("harbour.png").boxes`."""
+class Detector:
+    """A trained model, ready to use: `Detector.load()("harbour.png").boxes`.
+
+    Attributes:
+        predictor: runs the model on one tile.
+        spec: the model's architecture and resizing.
+        class_names: in the order of the labels.
+        score_threshold: the default threshold.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.spec = predictor, predictor.spec
+        self.class_names, self.score_threshold = predictor.class_names, predictor.score_threshold
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike | None = None,
+        device: str | torch.device | None = None,
+        *,
+        precision: str = "auto",
+        scale: float | None = None,
+    ) -> Self:
+        """Load a model file.
+
+        Args:
+            path: by default the shipped model.
+            device: such as "cpu" or "cuda:1". By default a GPU if there is one.
+            precision: "fp32", "bf16", "fp16", or "auto" for the lowest that the hardware computes natively.
+            scale: magnify images by this, in place of the model's own resizing.
+        """
+        return cls(Predictor.load(path, device, precision=precision, scale=scale))
 
     @overload
     def __call__(self, image: Source, score_threshold: float | None = None, **options: Any) -> Detections: ...
@@ -47,79 +72,69 @@ class Detector(Predictor):
     def __call__(
         self, image: Source | Sequence[Source], score_threshold: float | None = None, **options: Any
     ) -> Detections | list[Detections]:
-        """Find ships in a file, a Sentinel-1 product, or an array (H, W) or (H, W, C). A list gives a list.
+        """Find ships.
 
-        `options` are the fields of `SceneOptions`, such as `units` and `land`.
+        Args:
+            image: a file, a Sentinel-1 product, or an array (H, W) or (H, W, C) in RGB order. A list gives a list.
+            score_threshold: from 0 to 1. By default the model's own.
+            options: the fields of `SceneOptions`, such as `units` and `land`.
         """
         if isinstance(image, list | tuple):
             return [self(one, score_threshold, **options) for one in image]
-        settings = SceneOptions(**options)
-        with open_input(image, settings) as scene:
-            return self.search(scene, self.threshold(score_threshold), settings)
+        settings, threshold = SceneOptions(**options), self.threshold(score_threshold)
+        with open_scene(image, band=settings.band, units=settings.units) as scene:  # type: ignore[arg-type]
+            return self.search(scene, threshold, settings).detections
 
     def survey(self, image: Source, score_threshold: float | None = None, **options: Any) -> SceneResult:
-        """Like calling the detector, but each ship comes with its position, time, length and axis."""
+        """Like calling the detector on one image, but each ship comes with its position, time, length and axis."""
         settings, threshold = SceneOptions(**options), self.threshold(score_threshold)
-        with open_input(image, settings) as scene:
+        with open_scene(image, band=settings.band, units=settings.units) as scene:
             return self.describe(scene, self.search(scene, threshold, settings), threshold)
 
-    def search(
-        self, scene: Scene, threshold: float, options: SceneOptions, journal: Journal | None = None
-    ) -> Detections:
-        """Adds what was done to the scene's notes. With a `journal`, it also shows progress."""
-        tiling = Tiling.choose(self, options, threshold)
-        if scene.picture is not None:
-            with suppress(NeedsTiles):
-                return self.detect_pixels(scene.picture, threshold, str(scene.path or scene.name))
-        land = source.over(scene) if (source := land_of(options)) else None
-        found, note = Search(self, scene, tiling, threshold, land).run(journal or Journal(), journal is not None)
-        scene.notes += [note, *(land.notes if land else ["Land is not masked, as asked."])]
-        if land and (inland := land.inland(found.boxes, partial(is_beside_water, scene))).any():
-            scene.notes.append(f"Detections dropped as being on land: {inland.sum():,}.")
-            return found.take(~inland)
-        return found
+    def threshold(self, asked: float | None) -> float:
+        """The score threshold that was `asked` for, or the default."""
+        return self.score_threshold if asked is None else check_threshold(asked)
 
-    def describe(self, scene: Scene, found: Detections, threshold: float, share: float = 0) -> SceneResult:
-        """`share` is this scene's part of the pictures that one report can hold."""
+    def check(self, options: SceneOptions, threshold: float) -> None:
+        """Raise the InputError that `search` would raise for every scene, such as for a faulty land file."""
+        Tiling.choose(self.predictor, options, threshold)
+        land_of(options)
+
+    def search(
+        self, scene: Scene, threshold: float, options: SceneOptions, journal: RowStore | None = None
+    ) -> Findings:
+        """Tile an open scene, predict, merge and mask land.
+
+        Args:
+            scene: from `open_scene`.
+            threshold: the lowest score to keep.
+            options: of these, the ones on tiles and land are read here.
+            journal: keeps each finished row of tiles, and gives back those of an interrupted run. With one, progress
+                is shown too.
+        """
+        tiling = Tiling.choose(self.predictor, options, threshold, scene)
+        land, land_notes = land_under(scene, options)
+        views, tile_notes = Search(self.predictor, scene, tiling, threshold, land).run(journal)
+        # A chip that was seen in one pass keeps the model's own boxes: those that training scores and ONNX gives.
+        found = views[0].found if tiling.is_whole and len(views) == 1 else merge_views(views, scene.area)
+        found, dropped_notes = mask_land(found.above(threshold), scene, land)
+        return Findings(found, [*tile_notes, *land_notes, *dropped_notes])
+
+    def describe(self, scene: Scene, findings: Findings, threshold: float, share: float = 0) -> SceneResult:
+        """Give each ship its position, time, length and axis.
+
+        Args:
+            scene: still open.
+            findings: what `search` found in it at `threshold`.
+            share: this scene's part, from 0 to 1, of the pictures that one report can hold.
+        """
         return SceneResult(
-            file=str(scene.path or scene.name),
+            file=scene.name,
             width=scene.width,
             height=scene.height,
             georeferenced=scene.georeference is not None,
             score_threshold=threshold,
-            ships=describe_ships(scene, found, self.class_names, int(share * _REPORT_CROPS)),
-            notes=scene.notes,
+            ships=describe_ships(scene, findings.detections, self.class_names, int(share * _REPORT_CROPS)),
+            notes=[*scene.notes, *findings.notes],
             overview=overview_text(scene, int(math.sqrt(share * _REPORT_PIXELS))) if share else "",
         )
-
-
-def open_input(image: Any, options: SceneOptions) -> Scene:
-    if isinstance(image, str | os.PathLike):
-        path = Path(image).expanduser()
-        if options.asks_for_scene or is_scene(path, options.units is not None):
-            return open_scene(path, band=options.band, units=options.units)
-        return scene_from_picture(read_image(path), path)
-    array = np.asanyarray(image)
-    if options.band is not None:
-        raise InputError("a band is chosen only in a file. Of an array, give that band alone")
-    has_units = options.units is not None and array.dtype != np.uint8
-    if options.asks_for_scene or has_units or math.prod(array.shape[:2]) > LARGEST_CHIP_PIXELS:
-        return scene_from_array(array, units=options.units)
-    return scene_from_picture(as_image(array))
-
-
-def land_of(options: SceneOptions) -> Land | None:
-    return (
-        None if options.land is None else _load_land(os.fspath(options.land), options.land_margin, land_stamp(options))
-    )
-
-
-def land_stamp(options: SceneOptions) -> str:
-    """Changes when the user's polygons do."""
-    is_file = options.land not in (None, SHORELINE) and (path := Path(options.land or "").expanduser()).is_file()
-    return repr(stamp(path)) if is_file else ""
-
-
-@lru_cache(maxsize=2)
-def _load_land(source: str, margin_m: float | None, _stamp: str) -> Land:
-    return load_land(source, margin_m)

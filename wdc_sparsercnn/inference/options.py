@@ -2,21 +2,31 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.geo.land import SHORELINE
 from wdc_sparsercnn.imagery.units import check_units
 
-SHORELINE = "shoreline"
 TILE_SIZE, OVERLAP, SMALLEST_TILE = 1024, 128, 128
 
 
 @dataclass(frozen=True, kw_only=True)
 class SceneOptions:
-    """docs/scenes.md describes each. None stands for a default that depends on the file or the model."""
+    """Unless said otherwise, None stands for a default that depends on the file or the model.
+
+    Attributes:
+        units: "amplitude", "intensity" or "db", where the file does not settle it.
+        band: a number from 1, a polarisation, or a word of a band's description.
+        land: "shoreline", a file of land polygons, or None to mask nothing.
+        land_margin: keep all detections up to this many metres inland, and none beyond.
+        tile_size, overlap: in pixels.
+        screen: whether to skip sea with nothing bright in it.
+    """
 
     units: str | None = None
     band: str | int | None = None
-    land: str | os.PathLike | None = SHORELINE  # None masks nothing
+    land: str | os.PathLike | None = SHORELINE
     land_margin: float | None = None
     tile_size: int | None = None
     overlap: int | None = None
@@ -27,7 +37,9 @@ class SceneOptions:
         if self.tile_size is not None and self.tile_size < SMALLEST_TILE:
             raise InputError(f"the tile size is at least {SMALLEST_TILE} pixels, not {self.tile_size}")
 
-    @property
-    def asks_for_scene(self) -> bool:
-        """Whether even a small plain image is to be read as a scene."""
-        return any(option is not None for option in (self.band, self.tile_size))
+
+def land_stamp(options: SceneOptions) -> str:
+    """Text that changes when the user's file of land polygons does."""
+    if options.land is None or options.land == SHORELINE or not (path := Path(options.land).expanduser()).is_file():
+        return ""
+    return repr((str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns))

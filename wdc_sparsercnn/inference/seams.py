@@ -3,7 +3,7 @@
 Boxes from one window are merged only if they all but coincide, so ships that lie side by side stay apart.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +18,14 @@ _CLEAR = 2 * _EDGE  # so that two windows whose boxes differ a little cannot eac
 _SAME_SHIP_IOU = 0.4  # two views of a ship of a few pixels differ by much of its size
 _REPEAT_IOU = 0.8  # two ships alongside, even on a diagonal, stay well under this
 _ROOM, _STEP = (128, 512), 128  # around a piece, when it is looked at again
-_ROUNDS = 3
 
 
 class View(NamedTuple):
+    """What the model found in one window."""
+
     window: Window
     found: Detections  # in the scene's pixels
-
-
-def nothing() -> Detections:
-    return Detections(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+    is_last: bool = False  # no further look follows, so a ship that is cut here is reported as it is
 
 
 def _interior(window: Window, area: Window, edge: int) -> np.ndarray:
@@ -44,15 +42,10 @@ def _is_whole(view: View, area: Window) -> np.ndarray:
     return _is_inside(view.found.boxes, _interior(view.window, area, _EDGE))
 
 
-def stitch(views: Sequence[View], area: Window, look: Callable[[Window], list[View]]) -> Detections:
-    """The surest first. `look` searches one more window, for a ship that was cut in all that saw it."""
-    latest = views
-    for _ in range(_ROUNDS):
-        latest = [view for window in _second_looks(latest, views, area) for view in look(window)]
-        views = [*views, *latest]
+def merge_views(views: Sequence[View], area: Window) -> Detections:
+    """Each ship of `views` once, the surest first. `area` is the whole scene."""
     whole = [view.found.take(_is_whole(view, area)) for view in views]
-    # What is still cut after these rounds is longer than any window, and is reported as it was last seen.
-    return _merge([*whole, *_unseen_pieces(latest, views, area)])
+    return _merge([*whole, *_unseen_pieces([view for view in views if view.is_last], views, area)])
 
 
 def _unseen_pieces(latest: Sequence[View], views: Sequence[View], area: Window) -> list[Detections]:
@@ -66,7 +59,14 @@ def _unseen_pieces(latest: Sequence[View], views: Sequence[View], area: Window) 
     return pieces
 
 
-def _second_looks(latest: Sequence[View], views: Sequence[View], area: Window) -> list[Window]:
+def second_looks(latest: Sequence[View], views: Sequence[View], area: Window) -> list[Window]:
+    """Windows to search for the ships that were cut in all that saw them, from top to bottom.
+
+    Args:
+        latest: the views whose cut boxes are followed up.
+        views: all so far, with those.
+        area: the whole scene.
+    """
     pieces = [box for found in _unseen_pieces(latest, views, area) for box in found.boxes]
     windows: list[Window] = []
     clear = np.zeros((len(pieces), 4))
@@ -82,8 +82,7 @@ def _second_looks(latest: Sequence[View], views: Sequence[View], area: Window) -
 def _merge(parts: Sequence[Detections]) -> Detections:
     """Join the boxes of each ship, the best overlaps first, and keep the surest of each group."""
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    columns = zip(*((part.boxes, part.scores, part.labels) for part in (nothing(), *parts)), strict=True)
-    found = Detections(*map(np.concatenate, columns))
+    found = Detections.concatenate(parts)
     shapes = shapely.box(*found.boxes.T)
     first, second = shapely.STRtree(shapes).query(shapes)
     first, second = (side[first < second] for side in (first, second))

@@ -11,15 +11,18 @@ _TINY = 1e-7
 
 
 def centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Boxes (..., 4) to their centres (..., 2) and their widths and heights (..., 2)."""
     first, last = boxes.chunk(2, -1)
     return (first + last) / 2, last - first
 
 
 def from_centre(centre: Tensor, size: Tensor) -> Tensor:
+    """The inverse of `centre_and_size`."""
     return torch.cat([centre - size / 2, centre + size / 2], -1)
 
 
 def area(boxes: Tensor) -> Tensor:
+    """Boxes (..., 4) to (...)."""
     x1, y1, x2, y2 = boxes.unbind(-1)
     return (x2 - x1) * (y2 - y1)
 
@@ -33,11 +36,13 @@ def _intersection_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
+    """Intersection over union (...) of boxes (..., 4)."""
     intersection, union = _intersection_and_union(a, b)
     return intersection / union
 
 
 def generalized_iou(a: Tensor, b: Tensor) -> Tensor:
+    """`iou` less the empty share of the box around both: from -1 to 1."""
     intersection, union = _intersection_and_union(a, b)
     hull = (torch.maximum(a[..., 2:], b[..., 2:]) - torch.minimum(a[..., :2], b[..., :2])).unbind(-1)
     return intersection / union + union / (hull[0] * hull[1]).clamp(min=_TINY) - 1

@@ -25,4 +25,5 @@ def read_outline(segmentation: Any) -> Outline:
 
 
 def moved(outlines: Sequence[Outline], move: Callable[[np.ndarray], np.ndarray]) -> tuple[Outline, ...]:
+    """`outlines` with `move` applied to the points (k, 2) of each polygon."""
     return tuple(tuple(map(move, outline)) for outline in outlines)

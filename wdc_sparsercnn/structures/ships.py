@@ -22,6 +22,8 @@ class Ship:
 
 @dataclass(frozen=True, kw_only=True)
 class SceneResult:
+    """One input's ships, as `Detector.survey` returns them."""
+
     file: str
     width: int
     height: int

@@ -7,6 +7,8 @@ import numpy as np
 
 
 class Window(NamedTuple):
+    """A rectangle of whole pixels, which ends before `x2` and `y2`."""
+
     x1: int
     y1: int
     x2: int
@@ -33,6 +35,7 @@ def _spans(start: int, stop: int, size: int, overlap: int) -> list[tuple[int, in
 
 
 def tile_rows(area: Window, width: int, height: int, overlap: int) -> list[list[Window]]:
+    """Rows of tiles of `width` by `height` that cover `area`, and share `overlap` pixels or more."""
     columns = _spans(area.x1, area.x2, width, overlap)
     return [[Window(x1, y1, x2, y2) for x1, x2 in columns] for y1, y2 in _spans(area.y1, area.y2, height, overlap)]
 
@@ -46,7 +49,7 @@ def split(window: Window, overlap: int) -> list[Window]:
 
 
 def around(box: np.ndarray, margin: float, step: int, area: Window) -> Window:
-    """A window in `area` that holds `box` and its margin. Sides are multiples of `step`, so that few shapes arise."""
+    """A window in `area` that holds `box` (4,) and its `margin`. Sides are multiples of `step`, so few shapes arise."""
     low, high = np.array(area[:2]), np.array(area[2:])
     first, last = np.maximum(box[:2] - margin, low), np.minimum(box[2:] + margin, high)
     size = np.minimum(np.ceil((np.ceil(last) - np.floor(first)) / step) * step, high - low)

@@ -10,7 +10,6 @@ from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.visualization import marks
 from wdc_sparsercnn.visualization.marks import Boxes, HeatMap
-from wdc_sparsercnn.visualization.outcomes import match
 from wdc_sparsercnn.visualization.sheet import ColourBar, Panel, Row, compose
 from wdc_sparsercnn.visualization.sources import Model, Network
 from wdc_sparsercnn.visualization.subjects import Subject
@@ -29,7 +28,13 @@ def detections_figure(subjects: Sequence[Subject], models: Sequence[Model]) -> F
 
 
 def features_figure(subjects: Sequence[Subject], models: Sequence[Network], stages: Sequence[str] = ()) -> Figure:
-    """A row for each image and model. By default the maps are the last two that all the models have."""
+    """A row for each image and model.
+
+    Args:
+        subjects: the images.
+        models: to compare.
+        stages: of the backbone, such as "res4". By default the last two that all the models have.
+    """
     stages = stages or min((list(model.probe.backbone_stages) for model in models), key=len)[-2:]
     for model in models:
         if unknown := [name for name in stages if name not in model.probe.backbone_stages]:
@@ -50,16 +55,19 @@ def features_figure(subjects: Sequence[Subject], models: Sequence[Network], stag
 
 
 def row_label(subject: Subject, model: Model, models: Sequence[Model]) -> str:
+    """The image's name, under the model's if `models` are several."""
     return subject.path.name if len(models) == 1 else f"{model.name}\n{subject.path.name}"
 
 
 def truth_marks(subject: Subject) -> list[Boxes]:
+    """The subject's ships and crowd regions, if it has ground truth."""
     if (truth := subject.truth) is None:
         return []
     return [Boxes(truth.boxes[~truth.crowd], marks.TRUTH), Boxes(truth.boxes[truth.crowd], marks.CROWD)]
 
 
 def truth_panel(subject: Subject) -> Panel:
+    """The image, with its ground truth if it has any."""
     if subject.truth is None:
         return Panel("Image")
     return Panel("Ground truth", truth_marks(subject), _count(~subject.truth.crowd, "ship", "ships"))
@@ -74,7 +82,9 @@ def _detections_panel(subject: Subject, model: Model) -> Panel:
     if subject.truth is None:
         every = np.ones(len(found), bool)
         return Panel(model.name, [drawn(every, marks.DETECTION)], _count(every, "detection", "detections"))
-    hits, false_alarms, misses = match(found, subject.truth)
+    from wdc_sparsercnn.evaluation.matching import match_image  # only figures with ground truth need the evaluator
+
+    hits, false_alarms, misses = match_image(found, subject.truth)
     boxes = [
         drawn(hits, marks.HIT),
         Boxes(subject.truth.boxes[misses], marks.MISS),

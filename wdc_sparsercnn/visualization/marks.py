@@ -25,6 +25,8 @@ Look = dict[str, Any]  # keyword arguments of an artist
 
 @dataclass(frozen=True)
 class Style:
+    """How one kind of box or point looks, in Matplotlib's terms, and its `label` in the legend."""
+
     label: str
     colour: str
     line: Any = "-"
@@ -48,12 +50,16 @@ def plain(text: str) -> Look:
 
 
 class Mark(Protocol):
+    """Paints itself on axes that show the window `view` (4,) of an image, and gives its legend's entries."""
+
     def paint(self, axes: Axes, view: np.ndarray) -> None: ...
     def legend(self) -> list[Artist]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
+    """`boxes` (n, 4), with no `labels` or one for each."""
+
     boxes: np.ndarray
     style: Style
     labels: Sequence[str] = ()
@@ -95,6 +101,8 @@ class Boxes:
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """`points` (..., 2) as x and y."""
+
     points: np.ndarray
     style: Style
     areas: np.ndarray | float = 22.0  # in square points
@@ -121,6 +129,8 @@ class Shade:
 
 @dataclass(frozen=True, eq=False)
 class HeatMap:
+    """A map whose colours span the values from one of `limits` to the other."""
+
     heat: Heat
     limits: tuple[float, float]
     opacity: float = 1.0

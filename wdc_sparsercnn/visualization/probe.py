@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
 from wdc_sparsercnn.inference.model_file import ModelFile
+from wdc_sparsercnn.inference.predictor import resize_for
 from wdc_sparsercnn.modeling import build_detector
 from wdc_sparsercnn.modeling.resnet import STAGES
 from wdc_sparsercnn.modeling.wdc import WaveletDeformableConv
@@ -22,11 +22,15 @@ _TAPS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
 
 class Heat(NamedTuple):
+    """A map to paint over an image."""
+
     values: np.ndarray  # (rows, columns)
     box: np.ndarray  # (4,) the part of the image that they cover
 
 
 class Sampling(NamedTuple):
+    """Where a Dconv reads for one output cell, as x and y."""
+
     regular: np.ndarray  # (9, 2) where a plain 3x3 kernel reads
     learned: np.ndarray  # (groups, 9, 2)
     weights: np.ndarray  # (groups, 9)
@@ -45,7 +49,10 @@ class _Call(NamedTuple):
 
 
 class Probe:
-    """A model with all its layers still apart. Folding for inference would hide them from hooks."""
+    """The model of `file`, with all its layers still apart. Folding for inference would hide them from hooks.
+
+    Each method runs it once on `pixels`: uint8 (H, W) or (H, W, 3). Layers are named as the keys of `wdc_layers`.
+    """
 
     def __init__(self, file: ModelFile) -> None:
         self.spec = file.spec
@@ -91,6 +98,7 @@ class Probe:
         return samplings
 
     def tracks(self, pixels: np.ndarray) -> Tracks:
+        """Each proposal's box and score, stage by stage."""
         return _Run(self, pixels, self.model.stages).tracks()
 
     def attention(self, pixels: np.ndarray, stage: int) -> tuple[np.ndarray, np.ndarray, Tracks]:
@@ -107,8 +115,7 @@ class _Run:
     """One pass over an image, which keeps the last call of each watched layer: a crowd repeats the head."""
 
     def __init__(self, probe: Probe, pixels: np.ndarray, watched: Sequence[nn.Module]) -> None:
-        spec = probe.spec
-        image = resize_short_side(with_channels(pixels, len(spec.pixel_mean)), spec.min_size, spec.max_size, spec.scale)
+        image = resize_for(probe.spec, pixels)
         self._size = np.array(image.shape[1::-1])
         self.scale = self._size / pixels.shape[1::-1]
         batch, sizes = probe.model.collate([torch.tensor(image).permute(2, 0, 1)])

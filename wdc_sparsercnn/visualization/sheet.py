@@ -28,6 +28,8 @@ _FRAME = Style("Close-up", "white", width=0.4, layer=1.2)
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """One view of an image with its `marks`, a `title` above and a `note` below."""
+
     title: str
     marks: Sequence[Mark] = ()
     note: str = ""
@@ -46,6 +48,8 @@ class Row:
 
 @dataclass(frozen=True)
 class ColourBar:
+    """The key to a figure's heat maps."""
+
     label: str
     ticks: dict[float, str]  # from 0 to 1
 
@@ -132,7 +136,7 @@ class _Sheet:
         axes.spines[:].set(color="white", linewidth=0.6)
         x1, y1, x2, y2 = view.clip(0, np.tile(subject.size, 2) - 1).astype(int) + np.array([0, 0, 1, 1])
         shrink = min(1, _MOST_PIXELS_ACROSS / max(x2 - x1, y2 - y1))
-        part = with_channels(subject.pixels[y1:y2, x1:x2].astype(np.uint8), 3)
+        part = with_channels(subject.pixels[y1:y2, x1:x2], 3)
         part = resample(part, max(1, round((x2 - x1) * shrink)), max(1, round((y2 - y1) * shrink)))
         axes.imshow(part, extent=(x1, x2, y2, y1), aspect="auto")
         for mark in marks:

@@ -20,7 +20,15 @@ MOST_DETECTIONS = 3000  # in one image: a model file cannot give more
 
 
 class Network:
-    """A model file. With a dataset, its labels become that dataset's."""
+    """A model file.
+
+    Args:
+        path: the file.
+        name: its title.
+        dataset: with one, the model's labels become that dataset's.
+        threshold: by default the model's own.
+        scale: magnify images by this, in place of the model's own resizing.
+    """
 
     def __init__(
         self,
@@ -32,21 +40,24 @@ class Network:
     ) -> None:
         self.path, self.name = path, name
         # In fp32, as its layers are probed: a box then agrees with the maps beside it.
-        self.detector = Predictor.load(path, "cpu", precision="fp32", scale=scale)
-        self.spec = self.detector.spec
-        self.threshold = self.detector.threshold(threshold)
-        self.class_names = self.detector.class_names if dataset is None else dataset.class_names
-        self._labels = _labels_among(self.detector.class_names, self.class_names, path)
+        self.predictor = Predictor.load(path, "cpu", precision="fp32", scale=scale)
+        self.spec = self.predictor.spec
+        self.threshold = self.predictor.score_threshold if threshold is None else check_threshold(threshold)
+        self.class_names = self.predictor.class_names if dataset is None else dataset.class_names
+        self._labels = _labels_among(self.predictor.class_names, self.class_names, path)
 
     def detect(self, subject: Subject) -> Detections:
-        found = self.detector.detect_pixels(subject.pixels, self.threshold, str(subject.path))
+        """What one pass finds in the image."""
+        found = self.predictor.detect_pixels(subject.pixels, self.threshold, str(subject.path))
         return replace(found, labels=self._labels[found.labels])
 
     @cached_property
     def probe(self) -> Probe:
+        """The same model, with its layers open to view."""
         return Probe(replace(ModelFile.load(self.path), spec=self.spec))
 
     def no_ship(self, subject: Subject) -> InputError:
+        """The error for a figure that needs a ship in `subject`."""
         return InputError(
             f"{subject.path}: {self.path} finds no ship with a score of {self.threshold:g} or more. "
             "Choose a pixel with --at X Y, or lower --score-threshold"
@@ -54,10 +65,10 @@ class Network:
 
 
 class Results:
-    """A COCO results file, whose ids are those of the dataset."""
+    """A COCO results file, whose ids are those of `dataset`. The arguments are those of `Network`."""
 
     def __init__(self, path: Path, name: str, dataset: LabelledImages | None, threshold: float | None = None) -> None:
-        from wdc_sparsercnn.evaluation.results import index_results, read_results  # the extra `eval`
+        from wdc_sparsercnn.evaluation.results import index_results, read_results  # here, since it loads the evaluator
 
         if dataset is None:
             raise InputError(f"{path}: COCO results name images by id, so they need their ground truth. Add --gt")
@@ -69,6 +80,7 @@ class Results:
         self._entries = sorted((e for e in entries if e["score"] >= self.threshold), key=lambda e: -e["score"])
 
     def detect(self, subject: Subject) -> Detections:
+        """The file's detections in the image."""
         assert subject.truth is not None
         image = self._images[str(subject.truth.image_id)]
         rows = [[*e["bbox"], e["score"], e["category_id"]] for e in self._entries if e["image_id"] == image]

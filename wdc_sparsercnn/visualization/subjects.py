@@ -17,13 +17,16 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """One image of a figure."""
+
     path: Path
-    pixels: np.ndarray  # as `read_image` gives them
+    pixels: np.ndarray  # uint8 (H, W) or (H, W, 3), as `read_image` gives them
     truth: ImageRecord | None = None
     point: Point | None = None  # where the user wants to look
 
     @property
     def size(self) -> tuple[int, int]:
+        """Width and height."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
 
@@ -34,7 +37,13 @@ def load_truth(name: str) -> LabelledImages:
 
 
 def load_subject(path: Path, dataset: LabelledImages | None = None, point: Point | None = None) -> Subject:
-    """A bare name that is no file here, such as 000061.jpg, is read from the dataset's folder."""
+    """Read an image, and find its ground truth.
+
+    Args:
+        path: a bare name that is no file here, such as 000061.jpg, is read from the dataset's folder.
+        dataset: must hold the image, if given.
+        point: x and y of the pixel to look at.
+    """
     record = None if dataset is None else _record_of(path, dataset)
     if record is not None and len(path.parts) == 1 and not path.exists():
         path = record.path

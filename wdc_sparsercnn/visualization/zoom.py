@@ -1,4 +1,4 @@
-"""Choosing the parts of an image to magnify. A window is x1, y1, x2, y2, like a box."""
+"""Choosing the parts of an image to magnify. A window is x1, y1, x2, y2, like a box. A size is width, height."""
 
 import numpy as np
 
@@ -12,11 +12,18 @@ _LEAST_HEIGHT = 24  # pixels
 
 
 def whole(size: tuple[int, int]) -> np.ndarray:
+    """The window (4,) over all of an image."""
     return np.array([0, 0, *size], float)
 
 
 def around(box: np.ndarray, size: tuple[int, int], margin: float, aspect: float = 1.0) -> np.ndarray:
-    """A window, `aspect` times as wide as high, that holds `box`. It stays inside the image as far as it can."""
+    """A window (4,) that holds `box` (4,). It stays inside the image as far as it can.
+
+    Args:
+        size: the image's.
+        margin: the window's extent over the box's.
+        aspect: the window's width over its height.
+    """
     width, height = box[2:] - box[:2]
     extent = max(margin * height, margin * width / aspect, _LEAST_HEIGHT) * np.array([aspect, 1])
     spare = size - extent
@@ -26,6 +33,7 @@ def around(box: np.ndarray, size: tuple[int, int], margin: float, aspect: float 
 
 
 def square_at(point: Point | np.ndarray, size: tuple[int, int], side: float) -> np.ndarray:
+    """A window (4,) of `side` pixels around `point`, in an image of `size`."""
     pixel = np.floor(point).clip(0, np.subtract(size, 1))
     return around(np.concatenate([pixel, pixel + 1]), size, side)
 
@@ -37,15 +45,17 @@ def bounds(points: np.ndarray) -> np.ndarray:
 
 
 def holds(windows: np.ndarray, points: np.ndarray | Point) -> np.ndarray:
+    """Whether `windows` (..., 4) hold `points` (..., 2). The two broadcast against each other."""
     return ((windows[..., :2] <= points) & (points <= windows[..., 2:])).all(-1)
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:
+    """Boxes (..., 4) to points (..., 2)."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def close_ups(boxes: np.ndarray, size: tuple[int, int], point: Point | None = None) -> list[np.ndarray]:
-    """Windows from left to right: on `point`, or else on the first of `boxes` that are too small to see well."""
+    """Windows from left to right: on `point`, or else on the first `boxes` (n, 4) that are too small to see well."""
     longest_small = _SMALL * max(size)
     if point is not None:
         boxes = np.tile(point, (1, 2))

@@ -29,13 +29,19 @@ _PATTERNS = {
 
 
 def is_product(path: Path) -> bool:
+    """Whether `path` is a product's folder, its manifest, or a zip."""
     if path.is_dir():
         return path.suffix.lower() == ".safe" or (path / MANIFEST).is_file()
     return path.name.lower() == MANIFEST or path.suffix.lower() == ".zip"
 
 
 class Product:
-    """Any other kind of product is refused. `resources` closes what this opens."""
+    """A Sentinel-1 GRD product. Any other kind is refused.
+
+    Args:
+        path: its folder or its zip.
+        resources: closes what this opens.
+    """
 
     def __init__(self, path: Path, resources: ExitStack) -> None:
         self._path, self._resources, self._zip = path, resources, None
@@ -71,6 +77,7 @@ class Product:
         raise InputError(f"it has no raster for --band {band}, only for {' and '.join(present)}")
 
     def open_raster(self, polarisation: str) -> Any:
+        """The rasterio dataset of a `polarisation`, such as VV."""
         name = self._find("raster", polarisation)
         if not self._zip:
             return open_raster(self._path / name, self._resources)

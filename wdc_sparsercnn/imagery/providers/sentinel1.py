@@ -1,18 +1,50 @@
-"""What a Sentinel-1 GRD product's own tables say: calibration, border, positions and times."""
+"""Sentinel-1 GRD products, read by their own tables: calibration, border, positions and times."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.geo.georeference import Georeference
-from wdc_sparsercnn.imagery.providers.safe import Product
-from wdc_sparsercnn.imagery.raster import check_size, parse_time
+from wdc_sparsercnn.imagery.bands import Band
+from wdc_sparsercnn.imagery.providers.safe import MANIFEST, Product, is_product
+from wdc_sparsercnn.imagery.raster import parse_time, reading
 from wdc_sparsercnn.imagery.scene import BORDER_RUN, as_slice
+from wdc_sparsercnn.imagery.stored import StoredImage, check_size
 
 _BELOW_NOISE = 0.7  # in amplitude: half the noise's power
 _LOWEST_ECHO = 10  # a digital number, for the early products whose noise tables are on another scale
+
+
+def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> StoredImage | None:
+    """See `Provider`."""
+    if not is_product(path):
+        return None
+    given, path = path, path.absolute().parent if path.name.lower() == MANIFEST else path
+    with reading(given):
+        product = Product(path, resources)
+        polarisation = product.choose_polarisation(band)
+        annotation, raster = Annotation.read(product, polarisation), product.open_raster(polarisation)
+        if (raster.width, raster.height, raster.dtypes[0]) != (annotation.width, annotation.height, "uint16"):
+            raise InputError(
+                f"its {polarisation} raster is {raster.width} x {raster.height} {raster.dtypes[0]}, "
+                f"but its annotation is for {annotation.width} x {annotation.height} uint16"
+            )
+        return StoredImage(
+            path=path,
+            width=raster.width,
+            height=raster.height,
+            read=reading(path)(Band(raster, [1]).read),
+            calibrate=annotation.amplitude,
+            block_shape=raster.block_shapes[0],
+            georeference=annotation.georeference,
+            time_at=annotation.time_at,
+            notes=(f"{polarisation} is calibrated to sigma nought, with its thermal noise left in.",),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,6 +62,7 @@ class Annotation:
 
     @classmethod
     def read(cls, product: Product, polarisation: str) -> "Annotation":
+        """Read the annotation, calibration and noise files of a `polarisation`, such as VV."""
         with product.xml("annotation", polarisation) as root:
             width, height = int(_text(root, "numberOfSamples")), int(_text(root, "numberOfLines"))
             check_size(width, height)
@@ -60,10 +93,11 @@ class Annotation:
         )
 
     def time_at(self, row: float) -> datetime:
+        """When `row` was acquired, in UTC."""
         return self.first_time + timedelta(seconds=float(row) * self.line_seconds)
 
     def calibration(self, rows: range, columns: range) -> np.ndarray:
-        """The sigma-nought table, interpolated bilinearly."""
+        """The sigma-nought table at these pixels, interpolated bilinearly: float32 (rows, columns)."""
         position = np.interp(rows, self.lines, np.arange(len(self.lines)))
         above = np.minimum(position.astype(int), len(self.lines) - 2)
         table = self.sigma_nought[:, as_slice(columns)]
@@ -75,7 +109,7 @@ class Annotation:
         return result
 
     def amplitude(self, numbers: np.ndarray, rows: range, columns: range) -> np.ndarray:
-        """The root of sigma nought as float32, with 0 on the border."""
+        """Digital `numbers` (rows, columns) to the root of sigma nought as float32, with 0 on the border."""
         numbers = np.ma.filled(numbers, 0)
         calibration = self.calibration(rows, columns)
         echoes = numbers * ~_border(numbers < self.faintest_echo[as_slice(columns)])

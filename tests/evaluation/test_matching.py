@@ -8,7 +8,7 @@ from pycocotools.cocoeval import COCOeval
 
 from wdc_sparsercnn import Detections
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.visualization.outcomes import match
+from wdc_sparsercnn.evaluation.matching import match_image
 
 
 def as_coco(boxes, labels, **columns):
@@ -52,7 +52,14 @@ def test_matching_equals_pycocotools():
         truth = ImageRecord(Path("a"), 1, 8, 8, *random_boxes(ships), np.ones(ships), rng.random(ships) < 0.2)
         boxes, labels = random_boxes(detections)
         found = Detections(boxes, np.linspace(1, 0.1, detections), labels)
-        outcomes = match(found, truth)
+        outcomes = match_image(found, truth)
         assert [set(np.flatnonzero(flags)) for flags in outcomes] == by_pycocotools(found, truth)
         totals += [*map(np.sum, outcomes), np.sum(~outcomes.hits & ~outcomes.false_alarms)]
     assert totals.min() > 30
+
+
+def test_one_image_has_no_cap():
+    boxes = np.array([[10.0 * index, 0, 10 * index + 8, 8] for index in range(130)])
+    truth = ImageRecord(Path("a"), 1, 1300, 8, boxes[:-1], np.zeros(129, int), np.full(129, 64.0), np.zeros(129, bool))
+    hits, false_alarms, misses = match_image(Detections(boxes[1:], np.ones(129), np.zeros(129, int)), truth)
+    assert (hits.sum(), np.flatnonzero(false_alarms).tolist(), np.flatnonzero(misses).tolist()) == (128, [128], [0])

@@ -1,0 +1,80 @@
+"""8-bit images that hold nothing but their pixels, decoded by Pillow."""
+
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLEFORMAT, SAMPLESPERPIXEL, TiffImageFile
+
+from wdc_sparsercnn.imagery.scene import LARGEST_PICTURE_CHIP, as_slice
+from wdc_sparsercnn.imagery.stored import MAX_WHOLE_PIXELS, StoredImage, naming_faults
+
+# Not `Image.open`, whose own limit on the size warns of images that the next provider reads window by window.
+_DECODERS = {
+    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"RI": WebPImagePlugin.WebPImageFile,
+    b"II": TiffImageFile,
+    b"MM": TiffImageFile,
+}
+_PNG_BIT_DEPTH_OFFSET = 24
+_GEOTIFF_KEYS, _GDAL_METADATA, _GDAL_NODATA = 34735, 42112, 42113  # TIFF tags
+
+
+def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> StoredImage | None:
+    """See `Provider`. None wherever Pillow would lose bits, bands, georeferencing or a no-data value."""
+    sidecars = (f"{path.name}.aux.xml", f"{path.stem}.aux", f"{path.stem}.tab")
+    if band is not None or path.is_dir() or any((path.parent / name).exists() for name in sidecars):
+        return None
+    file = resources.enter_context(path.open("rb"))
+    header = file.read(_PNG_BIT_DEPTH_OFFSET + 1)
+    decoder = _DECODERS.get(header[:2])
+    if decoder is None or (header.startswith(b"\x89PNG") and header[_PNG_BIT_DEPTH_OFFSET:] == b"\x10"):
+        return None
+    file.seek(0)
+    try:
+        image = decoder(file)
+    except (OSError, SyntaxError, ValueError):  # a layout that Pillow lacks, or damage, which GDAL then names
+        return None
+    if not _is_plain(image):
+        return None
+    naming_damage = naming_faults(path, SyntaxError, ValueError)
+
+    @cache
+    @naming_damage
+    def pixels() -> np.ndarray:
+        mode = "L" if image.mode in {"1", "L", "LA"} else "RGB"
+        image.load()
+        image.info.pop("transparency", None)
+        return np.array(image if image.mode == mode else image.convert(mode))
+
+    @naming_damage
+    def verify() -> None:
+        image.draft("L", (1, 1))  # a JPEG then decodes at an eighth of its size
+        image.load()
+
+    return StoredImage(
+        path=path,
+        width=image.width,
+        height=image.height,
+        read=lambda rows, columns: pixels()[as_slice(rows), as_slice(columns)],
+        verify=verify,
+    )
+
+
+def _is_plain(image: Image.Image) -> bool:
+    pixels = image.width * image.height
+    if not isinstance(image, TiffImageFile):
+        # Past the size of a chip, transparency marks no data.
+        return pixels <= (LARGEST_PICTURE_CHIP if image.has_transparency_data else MAX_WHOLE_PIXELS)
+    tags = image.tag_v2
+    return (
+        pixels <= LARGEST_PICTURE_CHIP
+        and max(tags.get(BITSPERSAMPLE, (1,))) <= 8
+        and max(tags.get(SAMPLEFORMAT, (1,))) == 1
+        and tags.get(SAMPLESPERPIXEL, 1) == len(image.getbands())
+        and not tags.keys() & {_GEOTIFF_KEYS, _GDAL_METADATA, _GDAL_NODATA}
+    )

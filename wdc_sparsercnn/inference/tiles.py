@@ -1,0 +1,47 @@
+"""How a scene is cut into tiles. A chip is one tile."""
+
+import math
+from dataclasses import dataclass
+
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.imagery.scene import Scene
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
+from wdc_sparsercnn.inference.options import OVERLAP, TILE_SIZE, SceneOptions
+from wdc_sparsercnn.inference.predictor import Predictor
+from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE
+
+_SCREENED_SCALE = 0.75  # the shipped model's, at which the screen is known to pass all that it finds
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The tiles of one scene.
+
+    Attributes:
+        size, overlap: in pixels.
+        screen: whether empty sea is skipped.
+        is_whole: whether the one tile is a chip, which the model sees as it saw its training images.
+    """
+
+    size: int
+    overlap: int
+    screen: bool
+    is_whole: bool
+
+    @classmethod
+    def choose(
+        cls, predictor: Predictor, options: SceneOptions, threshold: float, scene: Scene | None = None
+    ) -> "Tiling":
+        """The tiling that `options` ask of `scene`, or of any large one. Raises InputError if it cannot work."""
+        spec, largest = predictor.spec, math.isqrt(predictor.most_pixels)
+        # A model that resizes to a fixed side then sees the scene at its own scale.
+        size = options.tile_size or spec.min_size or min(TILE_SIZE, largest)
+        overlap = min(OVERLAP, size // 4) if options.overlap is None else options.overlap
+        if size > largest:
+            raise InputError(f"the tile size is at most {largest} pixels at this scale, not {size}")
+        if not 0 <= overlap <= size // 2:
+            raise InputError(f"the overlap is from 0 to {size // 2} pixels, half of a tile, not {overlap}")
+        if scene and scene.is_chip and not options.tile_size and scene.width * scene.height <= predictor.most_pixels:
+            return cls(max(scene.width, scene.height), overlap, bool(options.screen), is_whole=True)
+        is_safe = predictor.source == SHIPPED_MODEL and spec.scale == _SCREENED_SCALE and threshold >= LIKELY_SCORE
+        return cls(size, overlap, is_safe if options.screen is None else options.screen, is_whole=False)
