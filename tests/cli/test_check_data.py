@@ -50,6 +50,14 @@ def test_every_error_is_listed_in_one_run(tmp_path, check):
         assert place in error
 
 
+def test_the_report_never_replaces_the_annotations(tmp_path, capsys):
+    two_splits(tmp_path, [[1, 1, 5, 5]])
+    before = (file := tmp_path / "annotations/test.json").read_bytes()
+    assert main(["check-data", str(tmp_path), "--json", str(file)]) == 1
+    assert "no record that `check-data` wrote it" in capsys.readouterr().err
+    assert (file.read_bytes(), len(list(file.parent.iterdir()))) == (before, 2)
+
+
 def test_a_folder_with_no_dataset_is_an_error(tmp_path, capsys):
     assert main(["check-data", str(tmp_path)]) == 1
     assert "holds no dataset" in capsys.readouterr().err

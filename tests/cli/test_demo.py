@@ -9,3 +9,13 @@ def test_demo_trains_evaluates_and_draws_on_a_sample_called_synthetic(tmp_path, 
     assert "SYNTHETIC" in printed
     assert "AP50" in printed
     assert len(list((tmp_path / "pictures").glob("*.jpg"))) == 24
+    before = sorted(tmp_path.rglob("*"))
+    assert main(["demo", "--output", str(tmp_path), "--steps", "2"]) == 1
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_demo_stops_at_once_where_it_would_replace_results(tmp_path, capsys):
+    (tmp_path / "detections.csv").write_text("mine")
+    assert main(["demo", "--output", str(tmp_path)]) == 1
+    assert "detections.csv" in capsys.readouterr().err
+    assert [file.name for file in tmp_path.iterdir()] == ["detections.csv"]

@@ -54,6 +54,20 @@ def test_plot_and_interval(capsys):
     assert capsys.readouterr().out.splitlines()[-1].split()[:3] == ["95%", "to", "100.00"]
 
 
+def test_its_own_files_are_replaced_together_until_one_is_edited(monkeypatch, capsys):
+    command = ["eval", *INPUTS, "--json", "m.json", "--plot", "plots/pr.svg"]
+    Path("m.json").touch()  # as mktemp leaves it
+    assert (main(command), main(command)) == (0, 0)
+    before = Path("m.json").read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr("wdc_sparsercnn.evaluation.plot.save_plot", lambda _, path: (path / "absent").touch())
+        assert main([*command, "--results", "gt.json"]) == 1
+    Path("plots/pr.svg").write_text("retouched")
+    assert main([*command, "--results", "gt.json"]) == 1
+    assert "pr.svg has changed since" in capsys.readouterr().err
+    assert (Path("m.json").read_text(), Path("plots/pr.svg").read_text()) == (before, "retouched")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

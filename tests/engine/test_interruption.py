@@ -35,7 +35,7 @@ def test_interrupted_run_equals_the_uninterrupted_one(start_training, train, tmp
     assert train(broken, "--resume", **LONGER) == 1
     assert "in use" in capsys.readouterr().err
     os.killpg(process.pid, signal.SIGCONT)
-    while process.poll() is None and not any(broken.glob(".model_*.partial")):  # strike in the middle of a write
+    while process.poll() is None and not any(broken.glob(".wdc/staged/*.pth")):  # strike in the middle of a write
         time.sleep(0.001)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
@@ -56,4 +56,4 @@ def test_interrupted_run_equals_the_uninterrupted_one(start_training, train, tmp
     torch.testing.assert_close(actual, expected, rtol=0, atol=0)
     steps = [json.loads(line)["iteration"] for line in (broken / "metrics.json").read_text().splitlines()]
     assert steps == sorted(set(steps))
-    assert not list(broken.glob(".*.partial"))
+    assert [file.name for file in (broken / ".wdc").iterdir()] == ["train.json"]

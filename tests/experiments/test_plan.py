@@ -7,9 +7,11 @@ from PIL import Image
 
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.engine.config_file import CONFIG_FOLDER
+from wdc_sparsercnn.engine.evaluator import results_file
 from wdc_sparsercnn.experiments.sweep.definition import read_sweep
 from wdc_sparsercnn.experiments.sweep.plan import plan_runs, row_config
 from wdc_sparsercnn.experiments.sweep.scheduler import make_slots
+from wdc_sparsercnn.files import write_text
 
 PACKAGED = sorted((CONFIG_FOLDER / "ablations").glob("*.yaml"))
 
@@ -84,6 +86,18 @@ def test_images_that_changed_in_place_make_a_new_run(sweep, sample_data, tmp_pat
     Image.new("L", (96, 96)).save(data / "images/train/000001.png")
     (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
     assert (run.finished, run.changes) == (False, ["the training images changed"])
+
+
+def test_a_finished_run_is_found_and_scored_after_its_data_moved(sweep, sample_data, tmp_path, capsys):
+    sweep("--dry-run")
+    (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
+    run.save(finished=True)
+    write_text(results_file(run.folder / "inference", f"{sample_data}:test"), "[]")
+    moved = shutil.copytree(sample_data, tmp_path / "moved")
+    assert sweep("DATASETS.TRAIN", f"{moved}:train", "DATASETS.TEST", f"{moved}:test") == 0
+    assert "1 runs, of which 1 finished" in capsys.readouterr().out
+    assert sweep("--dry-run", "DATASETS.TEST", f"{moved}:train") == 0
+    assert "DATASETS.TEST was" in capsys.readouterr().out
 
 
 def test_table_1_goes_on_without_mask_rcnn_where_there_are_no_polygons(sample_data, tmp_path, capsys):

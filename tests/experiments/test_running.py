@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 import statistics
 import threading
@@ -12,7 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from wdc_sparsercnn import ops
-from wdc_sparsercnn.experiments.sweep.cost import count_flops
+from wdc_sparsercnn.experiments.benchmark.measure import count_flops
 from wdc_sparsercnn.experiments.sweep.summary import Line
 from wdc_sparsercnn.experiments.sweep.typeset import csv_table, latex_table, markdown_table
 
@@ -47,6 +48,18 @@ def test_other_peoples_tables_are_not_replaced(sweep, tmp_path):
     (tmp_path / "out/results.md").write_text("notes")
     assert sweep() == 1
     assert (tmp_path / "out/results.md").read_text() == "notes"
+
+
+def test_tables_of_release_0_2_are_replaced_and_edited_ones_are_not(sweep, tmp_path, capsys):
+    rows, out = [{"name": "None yet", "results": None}], tmp_path / "out"
+    assert sweep(rows=rows) == 0
+    shutil.rmtree(out / ".wdc")
+    (out / ".sweep").touch()
+    assert sweep(rows=rows, title="Second") == 0
+    (out / "results.tex").write_text("for the paper")
+    assert sweep(rows=rows, title="Third") == 1
+    assert "results.tex has changed since" in capsys.readouterr().err
+    assert (out / "results.tex").read_text() == "for the paper" and "Second" in (out / "results.md").read_text()
 
 
 def test_a_stopped_sweep_resumes(sweep, tmp_path, capsys):

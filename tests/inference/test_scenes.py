@@ -13,6 +13,7 @@ import shapely
 from tests.scene_files import OPEN_SEA, PRODUCT, amplitudes, position_at, write_product, write_tiff
 from wdc_sparsercnn import Detector
 from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.inference.predictor import Predictor
 
 SHIPS = [(100, 80, 30, 7, 40), (330, 300, 36, 8, 110), (200, 520, 30, 7, 90)]
 SEA = amplitudes((600, 420), SHIPS)
@@ -32,7 +33,7 @@ def corners(rows):
 
 
 def contents(output):
-    return {file.name: file.read_bytes() for file in output.rglob("*") if file.is_file()}
+    return {file.relative_to(output).as_posix(): file.read_bytes() for file in output.rglob("*") if file.is_file()}
 
 
 @pytest.fixture
@@ -58,8 +59,8 @@ def test_a_product_in_a_folder_becomes_ships_on_a_map(tmp_path):
     points = shapely.get_coordinates(shapely.from_wkb(points))
     np.testing.assert_allclose(points[np.argsort(-points[:, 1])], positions, atol=1e-5)
     assert set(contents(tmp_path / "out")) == {
-        *("detections.json", "detections.geojson", "detections.csv", "report.html"),
-        product.with_suffix(".jpg").name,
+        *("detections.json", "detections.geojson", "detections.csv", "report.html", ".wdc/detect.json"),
+        f"pictures/{product.stem}.jpg",
     }
 
 
@@ -87,15 +88,15 @@ def test_file_names_stay_text(tmp_path, scenes, monkeypatch):
 
 
 def test_an_interrupted_run_resumes_and_no_other_command_takes_its_place(tmp_path, scenes, monkeypatch):
-    arguments, guess, calls, stop_at = [*scenes[:2], "--tile-size=256", "--no-screen"], Detector.predict, [], [0]
+    arguments, predict, calls, stop_at = [*scenes[:2], "--tile-size=256", "--no-screen"], Predictor.predict, [], [0]
 
     def counted(self, *given):
         calls.append(1)
         if len(calls) == stop_at[0]:
             raise KeyboardInterrupt
-        return guess(self, *given)
+        return predict(self, *given)
 
-    monkeypatch.setattr(Detector, "predict", counted)
+    monkeypatch.setattr(Predictor, "predict", counted)
     assert detect(tmp_path / "whole", *arguments) == 0
     total = len(calls)
     stop_at[0] = 2 * total - 1
@@ -159,4 +160,4 @@ def test_torchrun_spreads_scenes_and_writes_one_result(tmp_path, scenes):
     assert (done.returncode, detect(tmp_path / "one", *inputs)) == (1, 1)
     assert "9 detections in 3 images, 1 failed" in done.stdout, done.stderr
     np.testing.assert_allclose(corners(table(tmp_path / "two")), corners(table(tmp_path / "one")), atol=0.02)
-    assert len(list(tmp_path.glob("two/pictures/*"))) == 3
+    assert contents(tmp_path / "two").keys() == contents(tmp_path / "one").keys()

@@ -19,14 +19,20 @@ def run(args: argparse.Namespace) -> int:
     from wdc_sparsercnn.data.datasets import load_dataset
     from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
     from wdc_sparsercnn.engine import load_config, run
+    from wdc_sparsercnn.engine.run_folder import RunFolder
     from wdc_sparsercnn.inference.folder import detect_files
-    from wdc_sparsercnn.inference.inputs import PICTURES_NAME
+    from wdc_sparsercnn.outputs.publishing import OutputFolder
+    from wdc_sparsercnn.outputs.results_folder import PICTURES_NAME, TABLE_NAMES
 
     output = args.output or unused_path(Path("output/demo"))
-    data = args.ssdd or unused_path(output / "synthetic")
-    if args.ssdd is None:
-        print("No SSDD folder was given, so this runs on SYNTHETIC images. Its scores say nothing about real ones.")
-        write_synthetic_dataset(data)
+    with OutputFolder(output, "demo").locked() as folder:
+        RunFolder(output).check_unused()
+        folder.check([*TABLE_NAMES, PICTURES_NAME])  # now, and not after the training
+        data = args.ssdd or unused_path(output / "synthetic")
+        if args.ssdd is None:
+            print("No SSDD folder was given, so this runs on SYNTHETIC images. Its scores say nothing about real ones.")
+            with folder.publishing() as stage:
+                write_synthetic_dataset(stage / data.name)
     overrides = {
         "DATASETS.TRAIN": [f"{data}:train"],
         "DATASETS.TEST": [f"{data}:test"],
@@ -39,6 +45,6 @@ def run(args: argparse.Namespace) -> int:
     records = load_dataset(f"{data}:test").records
     images = [record.path for record in records[:: max(1, len(records) // _PICTURES)][:_PICTURES]]
     caption = "" if args.ssdd else "synthetic"
-    results = detect_files(Detector.load(output / "model.safetensors"), images, output, caption=caption, overwrite=True)
+    results = detect_files(Detector.load(output / "model.safetensors"), images, output, caption=caption)
     print(f"Pictures of detections on {caption or 'SSDD'} test images are in {output / PICTURES_NAME}")
-    return 1 if results["errors"] else 0
+    return 1 if results and results["errors"] else 0

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1; default: a GPU if there is one")
     parser.add_argument("--precision", default="auto", choices=("auto", "fp32", "bf16", "fp16"))
     parser.add_argument("--no-pictures", action="store_true", help="draw nothing, in pictures/ or in the report")
-    parser.add_argument("--overwrite", action="store_true", help="replace earlier results in DIR")
+    parser.add_argument("--overwrite", action="store_true", help="replace our earlier results in DIR")
     scenes = parser.add_argument_group("scenes")
     scenes.add_argument(
         "--units",
@@ -65,8 +65,9 @@ def run(args: argparse.Namespace) -> int:
             overwrite=args.overwrite,
             team=team,
         )
-    if team.rank == 0:
-        found = sum(len(image["detections"]) for image in results["images"])
-        failed = f", {len(results['errors'])} failed" if results["errors"] else ""
-        print(f"{found} detections in {len(results['images'])} images{failed}: {args.output}")
+    if results is None:  # the first process speaks for all
+        return 0
+    found = sum(len(image["detections"]) for image in results["images"])
+    failed = f", {len(results['errors'])} failed" if results["errors"] else ""
+    print(f"{found} detections in {len(results['images'])} images{failed}: {args.output}")
     return 1 if results["errors"] else 0

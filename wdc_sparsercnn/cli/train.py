@@ -17,10 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from wdc_sparsercnn.engine import launch, load_config, run  # here, so that --help needs no PyTorch
+    from wdc_sparsercnn.engine import load_config, processes, run  # here, so that --help needs no PyTorch
 
     cfg = load_config(args.config_file, args.opts)
-    return launch.launch(
+    return processes.launch(
         partial(run.run, cfg, resume=args.resume, eval_only=args.eval_only),
         cuda=cfg.MODEL.DEVICE.startswith("cuda"),
         processes=args.num_gpus or 1,  # people write --num-gpus 0 for the CPU

@@ -14,15 +14,16 @@ from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 from detectron2.utils import comm
 
-from wdc_sparsercnn.engine.evaluator import evaluate_model, precision_of
+from wdc_sparsercnn.engine.evaluator import evaluate_model, precision_of, results_file
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.run_folder import RunFolder, check_same_run, read_tensors
 from wdc_sparsercnn.engine.step import sum_over_processes
 from wdc_sparsercnn.engine.trainer import Trainer
 from wdc_sparsercnn.engine.weights import load_imagenet_weights, load_trained_weights
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import unused_path, write_text
+from wdc_sparsercnn.files import unused_path
 from wdc_sparsercnn.ops import kernel_name
+from wdc_sparsercnn.outputs.publishing import OutputFolder
 from wdc_sparsercnn.runtime import choose_device, keep_freed_memory
 
 logger = logging.getLogger(__name__)
@@ -37,12 +38,11 @@ def run(cfg: CfgNode, *, resume: bool = False, eval_only: bool = False) -> int:
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     with ExitStack() as stack:
         if not eval_only and comm.is_main_process():
-            stack.enter_context(folder.lock())
-        if not (eval_only or resume) and folder.holds_run():
-            raise InputError(
-                f"{folder.path} already holds a run. Continue it with --resume, or set another OUTPUT_DIR."
-            )
-        stack.enter_context(_logging_to(folder.path / "log.txt"))
+            stack.enter_context(folder.locked())
+        comm.synchronize()  # locking has undone any write that a kill cut short
+        if not (eval_only or resume):
+            folder.check_unused()
+        stack.enter_context(_logging_to(folder.log))
         last = folder.last_checkpoint() if resume else None
         return _evaluate(cfg, folder, last) if eval_only else _train(cfg, folder, last)
 
@@ -96,9 +96,13 @@ def _evaluate(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     data = _load_data(cfg, training=False)
     model = _build(cfg).eval()
     load_trained_weights(cfg, model, source, data.class_names, fine_tune=False)
-    results = unused_path(folder.path / "inference")  # earlier results stay
-    for name, dataset in data.held_out.items():
-        evaluate_model(cfg, model, name, dataset, results)
+    results, stage = unused_path(folder.inference.path), None  # earlier results stay
+    with ExitStack() as stack:
+        if comm.is_main_process():
+            output = stack.enter_context(OutputFolder(results, folder.verb).locked())
+            stage = stack.enter_context(output.publishing())
+        for name, dataset in data.held_out.items():
+            evaluate_model(cfg, model, name, dataset, stage)
     logger.info(f"The results are in {results}")
     return 0
 
@@ -119,6 +123,10 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
         raise InputError(
             f"{folder.path} has no checkpoint to resume, and a new start would replace {folder.best_model}"
         )
+    if comm.is_main_process():
+        files = [results_file(Path(), name) for name in data.held_out]
+        results = [x.as_posix() for file in files for x in (file, file.with_name("metrics.json"))]
+        folder.check_ours(checkpoint["config"] if checkpoint else None, results)
     if cfg.SEED < 0:
         cfg.SEED = int(sum_over_processes(torch.tensor(random.randrange(1 << 24))))  # one seed for all processes
     cfg.freeze()
@@ -135,7 +143,7 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     del checkpoint
     comm.synchronize()  # every process has looked at the folder before it changes
     if comm.is_main_process():
-        write_text(folder.config, cfg.dump())
+        folder.begin(cfg.dump())
     logger.info(f"Training on {len(data.train)} images of {data.class_names}, with the config in {folder.config}")
     return trainer.train()
 
@@ -144,12 +152,17 @@ def _read_checkpoint(cfg: CfgNode, data: RunData, path: Path) -> dict[str, Any]:
     checkpoint = read_tensors(path)
     if "solver" not in checkpoint:
         raise InputError(f"{path} was not written by this trainer, so its run cannot be resumed")
+    saved = yaml.safe_load(checkpoint["config"])
     if cfg.SEED < 0:
-        cfg.SEED = yaml.safe_load(checkpoint["config"])["SEED"]
+        cfg.SEED = saved["SEED"]
     check_same_run(cfg, checkpoint["config"], path)
     if checkpoint["data_fingerprint"] != data.fingerprint():
         raise InputError(
             f"the training data has changed since {path} was written. Restore it, or start a new run from these "
             f"weights with MODEL.WEIGHTS {path} and another OUTPUT_DIR."
         )
+    # The best score so far holds only for the same images. Releases 0.1 and 0.2 kept no fingerprint of them.
+    before, now = saved["DATASETS"]["VAL"], cfg.DATASETS.VAL
+    if before != now and checkpoint.get("val_fingerprint") not in (None, data.fingerprint(now)):
+        raise InputError(f"the config no longer fits {path}: DATASETS.VAL was {before}, and {now} holds other data")
     return checkpoint

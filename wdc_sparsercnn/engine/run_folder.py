@@ -1,10 +1,10 @@
 """`OUTPUT_DIR`: what a run keeps there, written so that it survives a crash at any moment."""
 
-import fcntl
 import json
+import logging
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ from detectron2.config import CfgNode
 
 from wdc_sparsercnn.engine.config import add_wdc_config, flatten
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import atomic_write, write_text
+from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.outputs.publishing import OutputFolder, written_by_then
 
+logger = logging.getLogger(__name__)
 CHECKPOINT_VERSION = 1
+_POINTER = "last_checkpoint"  # for Detectron2's tools; we go by the files
 # These do not change what is learned, so a resumed run may alter them.
 _FREE_KEYS = (
     "OUTPUT_DIR",
@@ -25,6 +28,7 @@ _FREE_KEYS = (
     "MODEL.WEIGHTS",
     "MODEL.RESNETS.IMAGENET_WEIGHTS",
     "MODEL.SPARSE_RCNN.SCORE_THRESHOLD",
+    "MODEL.SPARSE_RCNN.SCREEN",
     "DATASETS.TEST",
     "DATALOADER.NUM_WORKERS",
     "SOLVER.CHECKPOINT",
@@ -47,58 +51,89 @@ def read_tensors(path: Path) -> dict[str, Any]:
     return contents
 
 
-class RunFolder:
+class RunFolder(OutputFolder):
+    """A run's files, under the rule of `OutputFolder`. Only the main process may change them."""
+
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        super().__init__(Path(path), "train")
+        self.inference = OutputFolder(self.path / "inference", self.verb)  # --eval-only writes here beside a live run
+        self.log = self.path / "log.txt"
         self.config = self.path / "config.yaml"
         self.metrics = self.path / "metrics.json"
         self.final_checkpoint = self.path / "model_final.pth"
         self.model = self.path / "model.safetensors"
         self.best_model = self.path / "model_best.safetensors"
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Keep a second run out. The system frees the lock when this process ends, however it ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / ".lock").open("w") as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise InputError(f"{self.path} is in use by a run that is still going") from None
-            except OSError:
-                pass  # some cluster file systems have no locks
-            yield
-
     def _numbered(self) -> list[Path]:
         return sorted(self.path.glob("model_" + "[0-9]" * 7 + ".pth"))
 
     def last_checkpoint(self) -> Path | None:
+        """The one to resume from."""
         return self.final_checkpoint if self.final_checkpoint.exists() else next(reversed(self._numbered()), None)
 
-    def holds_run(self) -> bool:
-        files = self.config, self.metrics, self.model, self.best_model
-        return self.last_checkpoint() is not None or any(file.exists() for file in files)
+    def check_unused(self) -> None:
+        """Raise InputError if a run was begun here."""
+        if self.last_checkpoint() or any(x.exists() for x in (self.config, self.metrics, self.model, self.best_model)):
+            raise InputError(f"{self.path} already holds a run. Continue it with --resume, or set another OUTPUT_DIR.")
+
+    def check_ours(self, saved_config: str | None, results: Collection[str]) -> None:
+        """Raise InputError now if the run would come to replace a file of the user's.
+
+        Args:
+            saved_config: that of the checkpoint which the run resumes from, if any.
+            results: the names of the files that it will write in `inference`.
+        """
+        if not self.recorded():
+            self._adopt_old_files(saved_config, results)
+        config = [] if saved_config else [self.config.name]  # a resumed run can do without it
+        self.check([*config, self.metrics.name, self.best_model.name])
+        self.inference.check(results)
+
+    def _adopt_old_files(self, saved_config: str | None, results: Collection[str]) -> None:
+        """Releases 0.1 and 0.2 kept no record, so a checkpoint or the log must show that they wrote here."""
+        log = self.log.read_text(errors="replace") if self.log.exists() else ""
+        if "] Results on " in log or saved_config:
+            self.inference.adopt(results)
+        if saved_config:
+            has_config = self.config.is_file() and self.config.read_bytes() == saved_config.encode()
+            checkpoints = [file.name for file in (*self._numbered(), self.final_checkpoint, self.best_model)]
+            self.adopt([*[self.config.name] * has_config, self.metrics.name, _POINTER, *checkpoints])
+        elif ", with the config in " in log:
+            self.adopt(written_by_then(self.metrics, self.path, [self.config.name, self.metrics.name]))
+
+    def _may_write(self, name: str) -> bool:
+        return not (self.path / name).exists() or bool(self.ours([name]))
+
+    def begin(self, config: str) -> None:
+        """Write the run's config, and take `metrics.json` to append to."""
+        self.claim_log(self.metrics.name)
+        if self._may_write(self.config.name):
+            with self.publishing() as stage:
+                (stage / self.config.name).write_text(config, "utf-8")
+        else:
+            logger.info(f"{self.config} is not as this run wrote it, so it stays. Each checkpoint holds the config.")
 
     def save_checkpoint(self, state: dict[str, Any], *, final: bool, kept: int) -> Path:
+        """Write a checkpoint, and delete all of ours but the newest `kept`. Returns its path."""
         path = self.final_checkpoint if final else self.path / f"model_{state['iteration']:07d}.pth"
+        older = [file.name for file in reversed(self._numbered()) if file != path]
         try:
-            with atomic_write(path) as file:
+            with self.publishing(remove=older[kept - 1 :]) as stage, (stage / path.name).open("wb") as file:
                 torch.save({"format_version": CHECKPOINT_VERSION, **state}, file)
+                if self._may_write(_POINTER):
+                    (stage / _POINTER).write_text(path.name)
         except (OSError, RuntimeError) as error:  # PyTorch reports a full disk as a RuntimeError
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise OSError(f"{path} could not be written: {cause}. {self.describe_last_checkpoint()}") from None
-        write_text(self.path / "last_checkpoint", path.name)  # for Detectron2's tools; we go by the files
-        for old in self._numbered()[::-1][kept - final :]:
-            old.unlink()
-        for abandoned in self.path.glob(".model_*.pth.partial"):
-            abandoned.unlink()
         return path
 
     def describe_last_checkpoint(self) -> str:
+        """A sentence for error messages."""
         last = self.last_checkpoint()
         return f"The last good checkpoint is {last}." if last else "No checkpoint was written yet."
 
     def read_metrics(self) -> list[dict[str, Any]]:
+        """The whole lines of `metrics.json`."""
         entries = []
         for line in self.metrics.read_text().splitlines() if self.metrics.exists() else ():
             with suppress(json.JSONDecodeError):  # a crash may have cut the last line
@@ -124,8 +159,23 @@ def config_changes(cfg: CfgNode, saved_config: str) -> dict[str, str]:
     }
 
 
+def only_folders_differ(before: str | Sequence[str], now: str | Sequence[str]) -> bool:
+    """Whether a key's datasets or files may just have moved, as from `old/ships:val` to `new/ships:val`.
+
+    Only their fingerprints can show that they are the same.
+    """
+    if not (isinstance(before, str) and isinstance(now, str)):
+        return len(before) == len(now) and all(map(only_folders_differ, map(str, before), map(str, now)))
+    is_whole = bool(before and now) and Path(now).expanduser().exists()
+    return before == now or is_whole or (":" in now and before.endswith(now[now.rindex(":") :]))
+
+
 def check_same_run(cfg: CfgNode, saved_config: str, checkpoint: Path) -> None:
-    changes = [text for key, text in config_changes(cfg, saved_config).items() if not key.startswith(_FREE_KEYS)]
+    """Raise InputError if a key that affects learning differs from `saved_config`, which `checkpoint` holds."""
+    datasets = yaml.safe_load(saved_config)["DATASETS"]
+    moved = [f"DATASETS.{key}" for key in ("TRAIN", "VAL") if only_folders_differ(datasets[key], cfg.DATASETS[key])]
+    free = *_FREE_KEYS, *moved
+    changes = [text for key, text in config_changes(cfg, saved_config).items() if not key.startswith(free)]
     if changes:
         raise InputError(
             f"the config no longer fits {checkpoint}: {'; '.join(changes)}. Restore it, or start a new run "

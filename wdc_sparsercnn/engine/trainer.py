@@ -31,6 +31,7 @@ from wdc_sparsercnn.engine.solver import lr_factor
 from wdc_sparsercnn.engine.step import Stepper, sum_over_processes
 from wdc_sparsercnn.engine.weights import save_model
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.outputs.publishing import publishing_together
 
 logger = logging.getLogger(__name__)
 _LOG_PERIOD = 20
@@ -171,6 +172,7 @@ class Trainer:
                 "spec": dataclasses.asdict(model_spec(self.cfg)),
                 "class_names": self.data.class_names,
                 "data_fingerprint": self.data.fingerprint(),
+                "val_fingerprint": self.data.fingerprint(self.cfg.DATASETS.VAL) if self.cfg.DATASETS.VAL else "",
             }
             solver = self.cfg.SOLVER
             path = self.folder.save_checkpoint(state, final=step + 1 == solver.MAX_ITER, kept=solver.CHECKPOINTS_KEPT)
@@ -199,27 +201,33 @@ class Trainer:
         self._check_weights()
         model, name = self._inference_model(), self.cfg.DATASETS.VAL
         scores = self._score(model, [name] if name else list(self.data.held_out))
-        return self._keep_if_best(model, scores.get(name))
+        if (is_best := self._note_if_best(scores.get(name))) and comm.is_main_process():
+            with self.folder.publishing() as stage:
+                self._export(model, scores[name], stage / self.folder.best_model.name)
+            logger.info(f"Wrote {self.folder.best_model}")
+        return is_best
 
-    def _keep_if_best(self, model: nn.Module, validation: Metrics | None) -> bool:
+    def _note_if_best(self, validation: Metrics | None) -> bool:
         if validation is None or (validation["AP"] or 0) <= self.best_ap:
             return False
         self.best_ap = validation["AP"] or 0
-        self._export(model, validation, self.folder.best_model)
         return True
 
     def _export(self, model: nn.Module, validation: Metrics | None, path: Path) -> None:
-        if comm.is_main_process():
-            threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
-            save_model(path, self.cfg, model, self.data.class_names, threshold)
-            logger.info(f"Wrote {path}")
+        threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+        save_model(path, self.cfg, model, self.data.class_names, threshold)
 
     def _finish(self) -> None:
+        """The model file marks the run as finished, so it is published together with the results."""
         self.storage.iter = self.cfg.SOLVER.MAX_ITER
-        model = self._inference_model()
-        validation = self._score(model, list(self.data.held_out), self.folder.path / "inference").get(
-            self.cfg.DATASETS.VAL
-        )
-        self._write()
-        self._keep_if_best(model, validation)
-        self._export(model, validation, self.folder.model)  # last, since it marks the run as finished
+        model, names, folder = self._inference_model(), list(self.data.held_out), self.folder
+        if not comm.is_main_process():
+            self._score(model, names)
+            return
+        with folder.inference.locked(wait=True), publishing_together([folder, folder.inference]) as (stage, results):
+            validation = self._score(model, names, results).get(self.cfg.DATASETS.VAL)
+            self._write()
+            files = [folder.model, folder.best_model] if self._note_if_best(validation) else [folder.model]
+            for file in files:
+                self._export(model, validation, stage / file.name)
+        logger.info(f"Wrote {' and '.join(map(str, files))}")

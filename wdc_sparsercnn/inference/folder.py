@@ -1,87 +1,152 @@
-"""Running a detector over files and folders, into an output folder."""
+"""Running a detector over files and folders, into an output folder.
 
+Each input's result and picture go into a journal. The outputs are made from the journal alone, so a run that is
+resumed, shared among processes or interrupted again publishes all that was ever finished.
+"""
+
+import base64
 import dataclasses
 import json
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from wdc_sparsercnn import __version__
-from wdc_sparsercnn.data.formats.labels import read_json
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.files import write_text
-from wdc_sparsercnn.imagery.raster import reading
-from wdc_sparsercnn.inference.detector import Detector, land_of, land_stamp, open_input
-from wdc_sparsercnn.inference.inputs import PICTURES_NAME, PROGRESS_NAME, RESULTS_NAME, list_inputs, picture_names
+from wdc_sparsercnn.files import real_path
+from wdc_sparsercnn.imagery.opening import open_scene
+from wdc_sparsercnn.inference.detector import Detector
+from wdc_sparsercnn.inference.inputs import list_inputs
 from wdc_sparsercnn.inference.journal import Journal, stamp
-from wdc_sparsercnn.inference.options import SceneOptions
-from wdc_sparsercnn.inference.search import Tiling
+from wdc_sparsercnn.inference.options import SceneOptions, land_stamp
 from wdc_sparsercnn.inference.team import Team
-from wdc_sparsercnn.outputs.pictures import draw_detections, save_picture
-from wdc_sparsercnn.outputs.writers import OUTPUT_NAMES, printable, write_outputs
+from wdc_sparsercnn.outputs.pictures import as_jpeg, draw_detections
+from wdc_sparsercnn.outputs.results_folder import RESULTS_NAME, TABLE_NAMES, ResultsFolder, picture_names
+from wdc_sparsercnn.outputs.writers import printable, results_document, write_outputs
 from wdc_sparsercnn.structures.ships import SceneResult, Ship
 
 ILLUSTRATED_INPUTS = 500  # the report has pictures for this many
-_RESULTS_VERSION = 1
 
 
-@dataclass(frozen=True, kw_only=True)
+class _Task(NamedTuple):
+    """One input."""
+
+    file: Path
+    picture: str  # its name in the output folder
+    share: float  # of the pictures that one report can hold
+    journal: Journal
+
+    @property
+    def is_done(self) -> bool:
+        return self.journal.read("result") is not None
+
+
+@dataclass(kw_only=True)
 class _Run:
     detector: Detector
-    output: Path
+    folder: ResultsFolder
     threshold: float
     options: SceneOptions
     pictures: bool
     caption: str
+    errors: list[dict[str, str]] = field(default_factory=list)
 
-    def journal(self, inputs: Sequence[Path]) -> Journal:
-        """The same command, and no other, finds the same journal."""
-        detector = self.detector
-        model = stamp(Path(str(detector.source))), detector.spec, detector.dtype, __version__
-        search = self.threshold, self.options, land_stamp(self.options), self.pictures
-        return Journal(self.output / PROGRESS_NAME).under(model, search, [path.resolve() for path in inputs])
+    def __post_init__(self) -> None:
+        predictor = self.detector.predictor
+        model = stamp(Path(str(predictor.source))), predictor.spec, predictor.dtype, __version__
+        search = self.threshold, self.options, land_stamp(self.options), self.pictures, self.caption
+        self.all_journals = Journal(self.folder.private / "progress")
+        self.journal = self.all_journals.valid_while(model, search)
 
-    def survey(self, file: Path, picture: str, share: float, journal: Journal) -> SceneResult:
-        with reading(file):
-            journal = journal.under(str(file), picture, stamp(file))
-        if (saved := journal.read("result")) is not None:
-            return SceneResult(**saved | {"ships": [Ship(**ship) for ship in saved["ships"]]})
-        with open_input(file, self.options) as scene:
-            found = self.detector.search(scene, self.threshold, self.options, journal)
-            result = self.detector.describe(scene, found, self.threshold, share * self.pictures)
+    def report(self, file: Path, message: str) -> None:
+        tqdm.write(f"error: {printable(message)}", sys.stderr)
+        self.errors.append({"file": str(file), "error": message})
+
+    def plan(self, inputs: Sequence[Path], overwrite: bool) -> tuple[list[_Task], list[_Task]]:
+        """All tasks, and those still to do. Raises InputError if their outputs may not be written."""
+        files, tasks = list_inputs(inputs, self.report), []
+        names = picture_names(files)
+        self.folder.adopt_old_files(names)
+        self.folder.check([*TABLE_NAMES, *(names if self.pictures else ()), *self.folder.ours()], files)
+        for index, (file, name) in enumerate(zip(files, names, strict=True)):
+            share = (self.pictures and index < ILLUSTRATED_INPUTS) / min(len(files), ILLUSTRATED_INPUTS)
+            try:
+                tasks.append(_Task(file, name, share, self.journal.valid_while(real_path(file), stamp(file))))
+            except OSError as error:
+                self.report(file, f"{file}: {error.strerror}")
+        # An unfinished run may do a changed input anew. Finished results are only added to.
+        is_finished = (self.folder.earlier() or {}).get("complete")
+        if not overwrite and not self._covers_earlier([task for task in tasks if not is_finished or task.is_done]):
+            raise InputError(f"{self.folder.path} holds earlier results. Choose another --output, or add --overwrite.")
+        return tasks, [task for task in tasks if not task.is_done]
+
+    def survey(self, task: _Task) -> None:
+        with open_scene(task.file, band=self.options.band, units=self.options.units) as scene:
+            findings = self.detector.search(scene, self.threshold, self.options, task.journal)
+            result, picture = self.detector.describe(scene, findings, self.threshold, task.share), b""
             if self.pictures:
                 pixels = scene.overview if scene.picture is None else scene.picture
                 scale = np.tile(np.divide(pixels.shape[1::-1], (scene.width, scene.height)), 2)
-                shown = dataclasses.replace(found, boxes=found.boxes * scale)
-                drawing = draw_detections(pixels, shown, self.detector.class_names, self.caption)
-                save_picture(drawing, self.output / picture)
-            if scene.picture is None:  # a chip is done again sooner than it is stored
-                journal.write("result", dataclasses.asdict(result))
-        return result
+                shown = dataclasses.replace(findings.detections, boxes=findings.detections.boxes * scale)
+                picture = as_jpeg(draw_detections(pixels, shown, self.detector.class_names, self.caption))
+        task.journal.write("result", [dataclasses.asdict(result), base64.b64encode(picture).decode()])
 
+    def finish(self, tasks: Sequence[_Task]) -> dict[str, Any]:
+        failed = {error["file"] for error in self.errors}
+        done = [task for task in tasks if str(task.file) not in failed]
+        if not done and not self._covers_earlier([]):
+            raise InputError(f"no input could be used, so the earlier results in {self.folder.path} stay")
+        results = self._publish(done, complete=True)
+        if not self.errors:  # otherwise the same command does only what failed
+            self.all_journals.clear()
+        return results
 
-def _holds_results(output: Path) -> Path | None:
-    """A file that a run would replace. The record of a run in which every input failed is not worth keeping."""
-    existing = [output / name for name in (RESULTS_NAME, PICTURES_NAME, *OUTPUT_NAMES) if (output / name).exists()]
-    with suppress(ValueError, OSError, KeyError, TypeError):
-        if (earlier := read_json(output / RESULTS_NAME))["format_version"] and earlier["images"] == []:
-            del existing[0]
-    return next(iter(existing), None)
+    def finish_early(self, tasks: Sequence[_Task]) -> None:
+        """Publish what is done, unless that would lose anything of the results in the folder."""
+        if (done := [task for task in tasks if task.is_done]) and self._covers_earlier(done):
+            self._publish(done, complete=False)
 
+    def _covers_earlier(self, tasks: Sequence[_Task]) -> bool:
+        """Whether all results in the folder, if any, came from these inputs with this run's settings."""
+        held, earlier = self.folder.ours(TABLE_NAMES), self.folder.earlier()
+        if not held or (held == {RESULTS_NAME} and earlier and not earlier["images"]):
+            return True
+        digest, files = self.journal.read("published") or (None, [])
+        if earlier and self.folder.is_old_and_unfinished(self.threshold):
+            files = [real_path(Path(image["file"])) for image in earlier["images"]]
+        elif RESULTS_NAME not in held or digest != self.folder.recorded()[RESULTS_NAME]:
+            return False
+        return set(map(Path, files)) <= {real_path(task.file) for task in tasks}
 
-def _entry(result: SceneResult, picture: str | None) -> dict[str, Any]:
-    detections = [
-        {"box": [round(x, 2) for x in ship.box], "score": round(ship.score, 4), "label": ship.label}
-        for ship in result.ships
-    ]
-    entry = {"file": result.file, "width": result.width, "height": result.height, "detections": detections}
-    return entry | ({"picture": picture} if picture else {}) | ({"notes": result.notes} if result.notes else {})
+    def _publish(self, done: Sequence[_Task], *, complete: bool) -> dict[str, Any]:
+        results = []
+        with self.folder.publishing(remove=self.folder.recorded()) as stage:
+            for task in done:
+                if (entry := task.journal.read("result")) is None:
+                    raise InputError(f"the result of {task.file} is missing: all processes must share the --output")
+                saved, picture = entry
+                ships = [Ship(**ship) for ship in saved["ships"]]
+                results.append(SceneResult(**saved | {"file": str(task.file), "ships": ships}))
+                if picture:
+                    (stage / task.picture).parent.mkdir(exist_ok=True)
+                    (stage / task.picture).write_bytes(base64.b64decode(picture))
+            pictures = [task.picture if self.pictures else None for task in done]
+            document = results_document(results, pictures, self.errors, self.threshold, complete=complete)
+            (stage / RESULTS_NAME).write_text(json.dumps(document, indent=1) + "\n")
+            if results:
+                write_outputs(results, stage)
+        if done:
+            files = [str(real_path(task.file)) for task in done]
+            self.journal.write("published", [self.folder.recorded()[RESULTS_NAME], files])
+            self.all_journals.clear(keep=self.journal)
+            self.folder.remove_old_progress()
+        return document
 
 
 def detect_files(
@@ -95,58 +160,40 @@ def detect_files(
     caption: str = "",
     overwrite: bool = False,
     team: Team | None = None,
-) -> dict[str, Any]:
-    """Write all outputs, and return the content of `detections.json`. A file that fails is noted and skipped.
+) -> dict[str, Any] | None:
+    """Search every input and write all outputs. An input that fails is noted and skipped.
 
-    In a team, each process takes a share of the files, and the first one writes and returns all results.
+    Args:
+        inputs: images, products, and folders of them.
+        output: the output folder, which all of a team must share.
+        score_threshold: by default the model's own.
+        options: how each input is read and searched.
+        pictures: whether to draw anything, in `pictures/` and in the report.
+        caption: text to write on each picture.
+        overwrite: whether earlier results of ours may be replaced.
+        team: the processes that share the inputs.
+
+    Returns:
+        The content of `detections.json`, or None in all but a team's first process.
     """
     options, team, threshold = options or SceneOptions(), team or Team(), detector.threshold(score_threshold)
-    Tiling.choose(detector, options, threshold)  # so that a fault in the options is reported once, and at once
-    land_of(options)
+    detector.check(options, threshold)  # so that a fault in the options is reported once, and at once
+    folder = ResultsFolder(output)
     run = _Run(
-        detector=detector, output=output, threshold=threshold, options=options, pictures=pictures, caption=caption
+        detector=detector, folder=folder, threshold=threshold, options=options, pictures=pictures, caption=caption
     )
-    journal, earlier = run.journal(inputs), _holds_results(output)
-    if earlier and not overwrite and not journal.is_begun:
-        raise InputError(f"{earlier} exists. Choose another --output, or add --overwrite.")
-
-    errors: list[dict[str, str]] = []
-
-    def report(file: Path, message: str) -> None:
-        tqdm.write(f"error: {printable(message)}", sys.stderr)
-        errors.append({"file": str(file), "error": message})
-
-    files = list_inputs(inputs, (lambda *_: None) if team.rank else report)
-    for file in files:
-        if pictures and file.resolve().parent == (output / PICTURES_NAME).resolve():
-            raise InputError(f"{file} lies where the pictures go, and could be overwritten. Choose another --output.")
-    team.wait()  # until all have looked at the output folder, none may write to it
-    journal.begin()
-    names, done, complete = picture_names(files), [], False
-    try:
-        for index in tqdm(range(team.rank, len(files), team.size), unit="image", disable=team.rank > 0):
-            share = (index < ILLUSTRATED_INPUTS) / min(len(files), ILLUSTRATED_INPUTS)
-            try:
-                done.append((index, run.survey(files[index], names[index], share, journal)))
-            except InputError as error:
-                report(files[index], str(error))
-        done, errors, complete = sorted(team.gather(done), key=lambda pair: pair[0]), team.gather(errors), True
-    finally:  # what was found before an interruption is kept
-        results = {
-            "format_version": _RESULTS_VERSION,
-            "score_threshold": threshold,
-            "complete": complete,
-            "images": [_entry(result, names[index] if pictures else None) for index, result in done],
-            "errors": errors,
-        }
-        if team.rank == 0 and (complete or team.size == 1) and (done or not earlier):
-            write_text(output / RESULTS_NAME, json.dumps(results, indent=1) + "\n")
-            if done:
-                write_outputs([result for _, result in done], output)
-                journal.remove_others()  # those commands may no longer replace these results unasked
-    # After a failure the same command does only what failed.
-    if not team.agree(bool(errors and journal.has_entries)):
-        journal.remove()
-    if earlier and not done and team.rank == 0:
-        raise InputError(f"no input could be used, so the earlier results in {output} stay")
-    return results
+    with ExitStack() as stack:
+        team.run_in_first(lambda: stack.enter_context(folder.locked()))
+        tasks, to_do = team.run_in_first(lambda: run.plan(inputs, overwrite))
+        try:
+            for task in tqdm(to_do[team.rank :: team.size], unit="image", disable=not team.is_first):
+                try:
+                    run.survey(task)
+                except InputError as error:
+                    run.report(task.file, str(error))
+        except KeyboardInterrupt:
+            if team.is_first:
+                run.finish_early(tasks)
+            raise
+        run.errors = team.gather(run.errors)
+        return run.finish(tasks) if team.is_first else None

@@ -8,55 +8,50 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wdc_sparsercnn.data.formats.labels import faults_in, read_json
-from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.files import real_path
 
 
 @dataclass(frozen=True)
 class Journal:
-    folder: Path | None = None  # None keeps nothing
+    """Named JSON values, each in a file with its checksum.
 
-    def under(self, *facts: object) -> "Journal":
-        """A journal for work that holds only while `facts` do."""
-        return Journal(self.folder and self.folder / hashlib.sha256(ascii(facts).encode()).hexdigest()[:24])
+    Args:
+        folder: where they are kept. None keeps nothing.
+    """
 
-    def begin(self) -> None:
-        if self.folder is not None:
-            self.folder.mkdir(parents=True, exist_ok=True)
+    folder: Path | None = None
 
-    @property
-    def is_begun(self) -> bool:
-        return self.folder is not None and self.folder.exists()
-
-    @property
-    def has_entries(self) -> bool:
-        return self.folder is not None and any(self.folder.rglob("*.json"))
-
-    def remove_others(self) -> None:
-        for other in self.folder.parent.iterdir() if self.folder else ():
-            if other != self.folder:
-                shutil.rmtree(other, ignore_errors=True)
-
-    def remove(self) -> None:
-        """With the folder that holds it, if that is then empty. Processes that share it may all try."""
-        if self.folder is not None:
-            shutil.rmtree(self.folder, ignore_errors=True)
-            with suppress(OSError):
-                self.folder.parent.rmdir()
+    def valid_while(self, *facts: object) -> "Journal":
+        """A journal inside this one, which is found again only by `facts` that print the same."""
+        return Journal(self.folder and self.folder / _digest(ascii(facts).encode()).decode()[:24])
 
     def read(self, name: str) -> Any:
-        """None if it was not written."""
-        if self.folder is None or not (file := self.folder / f"{name}.json").exists():
-            return None
-        with faults_in(file):
-            return read_json(file)
+        """None if it was not written, or is damaged: either way that work is done again."""
+        if self.folder is not None:
+            with suppress(OSError):
+                checksum, _, content = (self.folder / name).read_bytes().partition(b"\n")
+                return json.loads(content) if checksum == _digest(content) else None
+        return None
 
     def write(self, name: str, value: Any) -> None:
+        """The checksum stands in for a flush to disk, which would slow a folder of chips."""
         if self.folder is not None:
-            write_text(self.folder / f"{name}.json", json.dumps(value))
+            self.folder.mkdir(parents=True, exist_ok=True)
+            content = json.dumps(value).encode()
+            (self.folder / name).write_bytes(_digest(content) + b"\n" + content)
+
+    def clear(self, keep: "Journal | None" = None) -> None:
+        """Delete it all, or all but `keep`, one of the journals inside it."""
+        if self.folder is not None:
+            for folder in set(self.folder.iterdir()) - {keep.folder} if keep else [self.folder]:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def stamp(path: Path) -> list[tuple[str, int, int]]:
     """What changes when a file, or anything in a folder, is replaced."""
     files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return [(str(real_path(file)), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()

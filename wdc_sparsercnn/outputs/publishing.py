@@ -105,6 +105,7 @@ class OutputFolder:
         """Take a file that the run appends to in place. It stays ours however it grows."""
         self.check([name])
         _save_record(self._record, self.recorded() | {name: _ANY_CONTENT})
+        (self.path / name).touch()
 
     @contextmanager
     def publishing(self, remove: Collection[str] = ()) -> Iterator[Path]:
@@ -214,7 +215,9 @@ def _check_folder(path: Path) -> None:
 
 
 def _save_record(file: Path, digests: dict[str, str]) -> None:
-    write_text(file, json.dumps({"format_version": FORMAT_VERSION, "files": digests}, indent=1) + "\n")
+    write_text(
+        file, json.dumps({"format_version": FORMAT_VERSION, "files": dict(sorted(digests.items()))}, indent=1) + "\n"
+    )
 
 
 def _digest(file: Path) -> str:

@@ -1,18 +1,23 @@
-"""Timing and memory, the same way for every contestant."""
+"""Time, memory and arithmetic, the same way for every contestant."""
 
 import gc
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 Call = Callable[[], object]
+FLOP_PER_OUTPUT = 2 * 9 * 4  # of deformable aggregation: a multiply and an add for each corner of each tap
 
 
 class Row(NamedTuple):
+    """One line of the benchmark's table: `what` of ours, `against` another way to do it."""
+
     what: str
     against: str
     their_seconds: float
@@ -35,6 +40,20 @@ def median_seconds(calls: Sequence[Call], device: torch.device, rounds: int, war
     return [statistics.median(own[warm_ups:]) for own in times]
 
 
+def count_flops(call: Call) -> int:
+    """Twice the multiply-adds of convolutions, matrix products, attention and deformable sampling.
+
+    fvcore's counter would need a traceable model, and formulas for the same two operators.
+    """
+    formulas = {
+        torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: FLOP_PER_OUTPUT * math.prod(out_shape),
+        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
+    }
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        call()
+    return counter.get_total_flops()
+
+
 def peak_bytes(call: Call, device: torch.device) -> int:
     """The most memory that PyTorch holds during a call, beyond what it held before."""
     gc.collect()
@@ -51,6 +70,7 @@ def peak_bytes(call: Call, device: torch.device) -> int:
 
 
 def format_table(rows: Sequence[Row]) -> str:
+    """As Markdown, with aligned columns."""
     """A Markdown table."""
     lines = [["what", "against", "theirs, ms", "ours, ms", "speed-up", "their MB", "our MB", "note"]]
     for row in rows:

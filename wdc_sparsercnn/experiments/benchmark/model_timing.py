@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
 from wdc_sparsercnn.engine import WDCSparseRCNN, load_config
@@ -23,8 +22,7 @@ from wdc_sparsercnn.engine.run import run
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.step import Stepper
 from wdc_sparsercnn.engine.stock import build_stock_model
-from wdc_sparsercnn.experiments.benchmark.measure import Call, Row, median_seconds, peak_bytes
-from wdc_sparsercnn.experiments.benchmark.operator_timing import FLOP_PER_OUTPUT
+from wdc_sparsercnn.experiments.benchmark.measure import Call, Row, count_flops, median_seconds, peak_bytes
 from wdc_sparsercnn.inference.fold import fold_for_inference
 from wdc_sparsercnn.modeling import SparseRCNN
 from wdc_sparsercnn.modeling.wdc import DeformableConv
@@ -54,14 +52,13 @@ def _bytes(model: nn.Module, optimizer_copies: int = 0) -> int:
 
 
 def _describe(model: SparseRCNN, inputs: tuple) -> str:
-    """Parameters, and the arithmetic of matrix products, convolutions and aggregation."""
-    aggregation = {torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: FLOP_PER_OUTPUT * out_shape.numel()}
-    with FlopCounterMode(display=False, custom_mapping=aggregation) as counter, torch.no_grad():
-        model(*inputs)
-    return f"{sum(x.numel() for x in model.parameters()) / 1e6:.0f}M, {counter.get_total_flops() / 1e9:.0f} GFLOP"
+    with torch.no_grad():
+        flops = count_flops(partial(model, *inputs))
+    return f"{sum(x.numel() for x in model.parameters()) / 1e6:.0f}M, {flops / 1e9:.0f} GFLOP"
 
 
 def inference(device: torch.device, sizes: list[int], rounds: int) -> Iterator[Row]:
+    """A row for each square image's side in `sizes` and each precision, from the median of `rounds` turns."""
     plain = _as_if_trained(build_stock_model(_config("sparse_rcnn", device), frozen=True)).detector.eval()
     paper = _as_if_trained(WDCSparseRCNN(_config("paper", device))).detector.to(device).eval()
     plain.requires_grad_(False)
@@ -102,6 +99,7 @@ def _stock_step(model: nn.Module, lr: float, batch: list) -> Call:
 
 
 def training(device: torch.device, size: int, rounds: int) -> Iterator[Row]:
+    """One optimizer step on two images of side `size`, against plain Sparse R-CNN with and without frozen layers."""
     boxes = torch.tensor([[0.1, 0.1, 0.2, 0.15], [0.5, 0.6, 0.55, 0.8], [0.7, 0.2, 0.9, 0.4]]).numpy() * size
     images = torch.randint(256, (2, size, size, 3), dtype=torch.uint8).numpy()
     batch = [as_training_input(image, boxes, torch.zeros(3, dtype=torch.long).numpy()) for image in images]

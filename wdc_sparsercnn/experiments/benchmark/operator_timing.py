@@ -9,14 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wdc_sparsercnn.engine.stock import StockPooler
-from wdc_sparsercnn.experiments.benchmark.measure import Row, median_seconds, peak_bytes
+from wdc_sparsercnn.experiments.benchmark.measure import FLOP_PER_OUTPUT, Row, median_seconds, peak_bytes
 from wdc_sparsercnn.modeling import ModelSpec, build_backbone
 from wdc_sparsercnn.modeling.pooler import Pooler
 from wdc_sparsercnn.modeling.wdc import DeformableConv
 from wdc_sparsercnn.ops import deform_aggregate
 from wdc_sparsercnn.structures.boxes import from_centre
-
-FLOP_PER_OUTPUT = 2 * 9 * 4  # a multiply and an add for each corner of each tap
 
 
 def grid_sample_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride: int) -> Tensor:
@@ -51,6 +49,7 @@ def _with_backward(forward: Callable[[], Tensor], inputs: list[Tensor]) -> Calla
 
 
 def aggregation(device: torch.device, size: int, rounds: int) -> Iterator[Row]:
+    """The forward pass, and both passes, over the paper model's shapes on an image of side `size`."""
     channels = ModelSpec().group_channels
     forwards, boths, memories, rates = [], [], [], []
     for side, groups, stride in _paper_shapes(size):

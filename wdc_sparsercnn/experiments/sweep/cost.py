@@ -1,36 +1,22 @@
 """What a trained model costs: parameters, arithmetic and time."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
 
 from wdc_sparsercnn.engine.evaluator import precision_of
 from wdc_sparsercnn.engine.mapper import map_for_test
 from wdc_sparsercnn.engine.preflight import trained_model
 from wdc_sparsercnn.engine.run_folder import RunFolder
-from wdc_sparsercnn.experiments.benchmark.measure import Call, median_seconds
+from wdc_sparsercnn.experiments.benchmark.measure import count_flops, median_seconds
 from wdc_sparsercnn.experiments.sweep.plan import Run
 from wdc_sparsercnn.runtime import autocast, describe_device, keep_freed_memory
 
 IMAGES = 8
 _ROUNDS = 3
-_BILINEAR_TAP = 2 * 4  # a multiplication and an addition for each corner
-
-
-def count_flops(call: Call) -> int:
-    """Twice the multiply-adds of convolutions, matrix products, attention and deformable sampling."""
-    formulas = {
-        torch.ops.wdc.deform_aggregate: lambda *_, out_shape: 9 * _BILINEAR_TAP * math.prod(out_shape),
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
-    }
-    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-        call()
-    return counter.get_total_flops()
 
 
 def measure_costs(runs: Sequence[Run]) -> None:

@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from wdc_sparsercnn.engine.run_folder import RunFolder
 from wdc_sparsercnn.experiments.sweep.plan import Run
-from wdc_sparsercnn.files import atomic_write
 
 _LINE_STYLES = ("-", "--", ":", "-.")  # one for each round of the ten colours
 
@@ -25,8 +23,13 @@ def learning_curves(title: str, runs: Sequence[Run]) -> Figure:
         aps: dict[int, list[float]] = defaultdict(list)
         for run in (run for run in runs if run.row.name == name and run.finished):
             scored_on.add(dataset := run.cfg.DATASETS.VAL or run.cfg.DATASETS.TEST[0])
+            named_ap = f"{run.name_then(dataset)}/bbox/AP"
             for entry in RunFolder(run.folder).read_metrics():
-                for key, points in (("total_loss", losses), ("bbox/AP", aps), (f"{dataset}/bbox/AP", aps)):
+                for key, points in (
+                    ("total_loss", losses),
+                    ("bbox/AP", aps),
+                    (named_ap, aps),
+                ):
                     if key in entry:
                         points[entry["iteration"]].append(entry[key])
         for axes, points, marker in ((ap_axes, aps, "o"), (loss_axes, losses, "")):
@@ -45,8 +48,3 @@ def learning_curves(title: str, runs: Sequence[Run]) -> Figure:
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
-
-
-def save_curves(title: str, runs: Sequence[Run], path: Path) -> None:
-    with atomic_write(path) as file:
-        learning_curves(title, runs).savefig(file, format="png")

@@ -36,6 +36,8 @@ _OWN_KEYS = {"OUTPUT_DIR": "give --output", "SEED": "list the seeds under `seeds
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
+    """One method of the table: a config to train, or another detector's results."""
+
     name: str
     config: Path | None  # None: it is not trained here
     overrides: Mapping[str, Any] = field(default_factory=dict)
@@ -49,6 +51,8 @@ class Row:
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
+    """A sweep file, checked, with its grid spread into rows."""
+
     file: Path
     title: str
     config: Path

@@ -14,7 +14,7 @@ from wdc_sparsercnn.engine.config_file import default_config, load_config
 from wdc_sparsercnn.engine.loader import NoPolygons
 from wdc_sparsercnn.engine.preflight import check_model, weights_file
 from wdc_sparsercnn.engine.run_data import RunData
-from wdc_sparsercnn.engine.run_folder import RunFolder
+from wdc_sparsercnn.engine.run_folder import RunFolder, only_folders_differ
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.experiments.sweep.definition import Row, Sweep
 from wdc_sparsercnn.files import unused_path, write_text
@@ -23,6 +23,14 @@ FORMAT_VERSION = 1
 _RECORD_NAME = "sweep_run.json"
 # These change neither the model nor its scores.
 _IGNORED_KEYS = ("OUTPUT_DIR", "MODEL.DEVICE", "DATALOADER.NUM_WORKERS", "SOLVER.CHECKPOINT", "TEST.EVAL_PERIOD")
+# Keys that name files, which may move, with the fingerprint that shows them to be the same files.
+_MOVABLE_KEYS = {
+    "DATASETS.TRAIN": "the training images",
+    "DATASETS.VAL": "the test images",
+    "DATASETS.TEST": "the test images",
+    "MODEL.WEIGHTS": "the starting weights",
+    "MODEL.RESNETS.IMAGENET_WEIGHTS": "the starting weights",
+}
 
 
 @dataclass(eq=False)
@@ -53,7 +61,14 @@ class Run:
             return f"changed, so it runs anew beside the earlier one: {'; '.join(self.changes)}"
         return "to resume" if RunFolder(self.folder).last_checkpoint() else "to run"
 
+    def name_then(self, dataset: str) -> str:
+        """The name under which the run scored one of its held-out sets, whose folder may have moved since."""
+        settings, datasets = self.record["settings"], self.cfg.DATASETS
+        then = settings["DATASETS.VAL"], *settings["DATASETS.TEST"]
+        return str(then[[str(name) for name in (datasets.VAL, *datasets.TEST)].index(str(dataset))])
+
     def save(self, **news: Any) -> None:
+        """Add to the record, and write it."""
         self.record |= news
         write_text(self.folder / _RECORD_NAME, json.dumps(self.record, indent=1) + "\n")
 
@@ -135,7 +150,8 @@ def _find_run(row: Row, cfg: Any, seed: int, data: RunData | None, fingerprints:
             saved = _read_record(earlier / _RECORD_NAME)
             differences.append(_differences(saved, record))
             if not differences[-1]:
-                folder, record = earlier, saved
+                is_scored = saved["finished"] or RunFolder(earlier).model.exists()  # under the names of that time
+                folder, record = earlier, saved if is_scored else saved | {"settings": record["settings"]}
                 break
     cfg.OUTPUT_DIR = str(folder)
     return Run(row, cfg, data, folder, record, min(differences, key=len, default=[]))
@@ -153,7 +169,11 @@ def _read_record(file: Path) -> dict[str, Any]:
 
 def _differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
     before = _settings(default_config()) | saved["settings"]  # a key added since then had its default
-    now = wanted["settings"]
-    changes = [f"{key} was {before[key]!r} and is now {now[key]!r}" for key in now if before[key] != now[key]]
-    prints = wanted["fingerprints"]
-    return changes or [f"{what} changed" for what in prints if saved["fingerprints"].get(what) != prints[what]]
+    now, prints = wanted["settings"], wanted["fingerprints"]
+    changed = [what for what in prints if saved["fingerprints"].get(what) != prints[what]]
+    moved = [key for key, what in _MOVABLE_KEYS.items() if what in prints and what not in changed]
+    return [
+        f"{key} was {before[key]!r} and is now {now[key]!r}"
+        for key in now
+        if before[key] != now[key] and not (key in moved and only_folders_differ(before[key], now[key]))
+    ] or [f"{what} changed" for what in changed]

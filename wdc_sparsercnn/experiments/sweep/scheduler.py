@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import torch
 
+from wdc_sparsercnn.engine.run_folder import RunFolder
 from wdc_sparsercnn.engine.trainer import caught_signals
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.experiments.sweep.plan import Run
@@ -45,7 +46,15 @@ def make_slots(device: str, jobs: int | None = None, gpus_per_run: int = 1) -> l
 
 
 def train_runs(runs: Sequence[Run], slots: Sequence[Slot], after_each: Callable[[], object]) -> int:
-    """Train the runs that have not finished. Returns the signal that stopped the sweep, or 0."""
+    """Train the runs that have not finished, and note in each how it ended.
+
+    Args:
+        slots: one for each run that may go at once.
+        after_each: called whenever a run has ended.
+
+    Returns:
+        The signal that stopped the sweep, or 0.
+    """
     waiting, free = deque(run for run in runs if not run.finished), deque(slots)
     going: dict[subprocess.Popen[bytes], tuple[Run, Slot]] = {}
     with caught_signals() as caught:
@@ -75,7 +84,7 @@ def _console(run: Run) -> Path:
 def _start(run: Run, slot: Slot) -> "subprocess.Popen[bytes]":
     """The run reads a copy of its config, so that editing a file during the sweep changes nothing."""
     run.save()
-    write_text(config := run.folder / "requested.yaml", run.cfg.dump())
+    write_text(config := RunFolder(run.folder).private / "requested.yaml", run.cfg.dump())
     print(f"Started {run.name}: {_console(run)}", flush=True)
     arguments = ["train", f"--config-file={config}", "--resume", f"--num-gpus={slot.processes}"]
     with _console(run).open("ab") as console:

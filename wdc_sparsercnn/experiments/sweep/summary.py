@@ -40,7 +40,7 @@ class Line:
 
 
 def _results_of(run: Run, dataset: str) -> Path:
-    if not (file := results_file(run.folder / "inference", dataset)).exists():
+    if not (file := results_file(run.folder / "inference", run.name_then(dataset))).exists():
         raise InputError(f"{file} is gone. Put it back, or move {run.folder} away to train that run again.")
     return file
 
@@ -66,6 +66,7 @@ class Summary:
         return self._scores[file, name]
 
     def lines(self) -> list[Line]:
+        """The table's rows, from the runs that have finished by now."""
         lines = []
         for row in self.sweep.rows:
             runs = [run for run in self.runs if run.row is row]

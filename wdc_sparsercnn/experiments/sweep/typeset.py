@@ -70,6 +70,7 @@ def _escape_markdown(text: str) -> str:
 
 
 def markdown_table(title: str, lines: Sequence[Line]) -> str:
+    """A page with the title, the table and its caption."""
     rows = _cells(lines, _escape_markdown, "**%s**")
     rows.insert(1, ["---"] * len(rows[0]))
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -77,6 +78,8 @@ def markdown_table(title: str, lines: Sequence[Line]) -> str:
 
 
 def latex_table(title: str, lines: Sequence[Line]) -> str:
+    """A `table*` environment, as wide as the text."""
+
     def escape(text: str) -> str:
         return " ".join(text.split()).translate(_LATEX)
 
