@@ -17,7 +17,6 @@ GREY = COLOUR[..., 0]
 def write_raster(path, pixels, units=None, **options):
     bands = np.moveaxis(np.atleast_3d(pixels), -1, 0)
     count, height, width = bands.shape
-    options |= {"photometric": "RGB"} if count == 3 and path.suffix == ".tif" else {}
     with rasterio.open(path, "w", None, width, height, count, dtype=bands.dtype, **options) as raster:
         raster.write(bands)
         if units:
@@ -51,6 +50,17 @@ def test_other_formats_give_pillows_pixels(tmp_path, suffix):
     Image.fromarray(COLOUR).save(path := tmp_path / f"a{suffix}")
     np.testing.assert_array_equal(read_image(path), Image.open(path))
     assert image_size(path, verify=True) == (50, 40)
+
+
+def test_a_tiffs_orientation_is_ignored(tmp_path):
+    Image.fromarray(GREY).save(tmp_path / "a.tif", tiffinfo={274: 6})
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), GREY)
+
+
+@pytest.mark.parametrize("place", [{}, OPEN_SEA], ids=["chip", "map"])
+def test_a_tiff_whose_zero_is_white_is_read_as_it_looks(tmp_path, place):
+    path = write_raster(tmp_path / "a.tif", 255 - GREY, photometric="MINISWHITE", **place)
+    np.testing.assert_array_equal(read_image(path), GREY)
 
 
 def test_a_palette_gives_its_colours_not_its_indices(tmp_path):
@@ -107,6 +117,15 @@ def test_floats_that_could_be_intensity_are_refused_everywhere(tmp_path):
         with pytest.raises(InputError, match=r"a\.tif: it does not say.*--units"):
             read(path)
     assert image_size(path) == (100, 100)
+
+
+def test_the_refusal_names_the_band_to_label(tmp_path):
+    path = write_raster(tmp_path / "a.tif", np.float32(np.dstack([raw_amplitude() / 9, raw_amplitude()])))
+    with pytest.raises(InputError, match="--bidx 2 --units"):
+        read_image(path)
+    with rasterio.open(path, "r+") as raster:
+        raster.set_band_unit(2, "amplitude")
+    np.testing.assert_array_equal(read_image(path), levels_of(np.float32(raw_amplitude()), units="amplitude"))
 
 
 @pytest.mark.parametrize("fill", [np.nan, np.inf, -9999, 65535])

@@ -103,9 +103,11 @@ def test_the_band_is_the_co_polarised_one_unless_chosen(tmp_path):
     ("values", "units", "message"),
     [
         (np.float32(SEA), None, "--units"),
+        (np.int16(10 * SEA), None, "--units"),
         (DECIBELS, "intensity", "negative"),
         (NUMBERS, "db", "too large for decibels"),
         (np.complex64(SEA), None, "SLC"),
+        (np.stack([NUMBERS] * 3), None, "--band"),
         (np.stack([NUMBERS] * 5), None, "--band"),
     ],
 )

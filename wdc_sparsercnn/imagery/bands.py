@@ -30,6 +30,7 @@ class Band:
     def __init__(self, raster: Any, indexes: list[int]) -> None:
         self._raster, self._indexes, first = raster, indexes, indexes[0] - 1
         self.encoding = Encoding(
+            band=indexes[0],
             scale=raster.scales[first],
             offset=raster.offsets[first],
             nodata=raster.nodatavals[first],
@@ -42,6 +43,8 @@ class Band:
         if raster.colorinterp[first] == ColorInterp.palette:
             colours = np.array([list(raster.colormap(first + 1).values())], np.uint8)
             self._palette = grey_of(colours[..., :3].copy()).ravel()
+        elif raster.dtypes[first] == "uint8" and raster.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES":
+            self._palette = np.arange(256, dtype=np.uint8)[::-1]
 
     def read(self, rows: range, columns: range) -> np.ndarray:
         """The stored numbers, as `StoredImage.read` gives them."""
@@ -71,11 +74,12 @@ class Band:
         return np.ma.MaskedArray(values, mask if len(bands) == 1 else np.dstack([mask] * 3))
 
 
-def choose_band(raster: Any, band: str | int | None) -> tuple[Band, list[str]]:
+def choose_band(raster: Any, band: str | int | None, *, is_georeferenced: bool) -> tuple[Band, list[str]]:
     """Choose a band of the rasterio dataset `raster`.
 
     Args:
         band: its number from 1, or a word of its description. None takes the co-polarised one, or the colours.
+        is_georeferenced: such a file's bands are colours only if it says so.
 
     Returns:
         The band, and what there is to say of the choice, as sentences.
@@ -100,7 +104,10 @@ def choose_band(raster: Any, band: str | int | None) -> tuple[Band, list[str]]:
         return Band(raster, found[:1]), [f"Band {titles[found[0]]} is read, the first co-polarised one."]
     if tuple(raster.colorinterp[:3]) == _RGB:
         return Band(raster, [1, 2, 3]), []
-    if len(candidates) == 2 and not any(names[index] for index in candidates):
+    are_unnamed = not any(names[index] for index in candidates)
+    if len(candidates) in (3, 4) and are_unnamed and not is_georeferenced:
+        return Band(raster, candidates[:3]), ["Its first three bands are read as colours."]
+    if len(candidates) == 2 and are_unnamed:
         levels = {index: level for index in candidates if (level := _echo_level(raster, index)) is not None}
         if levels:
             index = max(levels, key=levels.__getitem__)

@@ -19,6 +19,7 @@ _FEWEST_PICTURE_LEVELS = 15  # fewer could be whole steps of some size by chance
 class Encoding:
     """What a file says of its stored numbers."""
 
+    band: int = 1  # its number in the file
     scale: float = 1.0
     offset: float = 0.0
     nodata: float | None = None
@@ -102,7 +103,7 @@ def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> t
     else:
         raise InputError(
             f"it does not say what its {sample.dtype} values are. Give `detect` --units amplitude|intensity|db, "
-            "or name them in the file, as with `rio edit-info FILE --bidx 1 --units amplitude`"
+            f"or name them in the file with `rio edit-info FILE --bidx {encoding.band} --units UNITS`"
         )
     if is_negative and units != "db":
         raise InputError(f"most of its values are negative, so they are not {units}. Try --units db")

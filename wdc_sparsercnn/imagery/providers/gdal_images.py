@@ -24,7 +24,7 @@ def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> S
         georeference, time = _read_georeference(raster), _read_time(raster)
         if georeference and any("complex" in dtype for dtype in raster.dtypes):
             raise InputError("it holds complex values, as an SLC product does. Give a detected image, such as a GRD")
-        chosen, notes = choose_band(raster, band)
+        chosen, notes = choose_band(raster, band, is_georeferenced=georeference is not None)
     return StoredImage(
         path=path,
         width=raster.width,

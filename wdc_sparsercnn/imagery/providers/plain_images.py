@@ -21,7 +21,7 @@ _DECODERS = {
     b"MM": TiffImageFile,
 }
 _PNG_BIT_DEPTH_OFFSET = 24
-_GEOTIFF_KEYS, _GDAL_METADATA, _GDAL_NODATA = 34735, 42112, 42113  # TIFF tags
+_ORIENTATION, _GEOTIFF_KEYS, _GDAL_METADATA, _GDAL_NODATA = 274, 34735, 42112, 42113  # TIFF tags
 
 
 def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> StoredImage | None:
@@ -76,5 +76,6 @@ def _is_plain(image: Image.Image) -> bool:
         and max(tags.get(BITSPERSAMPLE, (1,))) <= 8
         and max(tags.get(SAMPLEFORMAT, (1,))) == 1
         and tags.get(SAMPLESPERPIXEL, 1) == len(image.getbands())
+        and tags.get(_ORIENTATION, 1) == 1  # Pillow would turn it, and no other image is turned
         and not tags.keys() & {_GEOTIFF_KEYS, _GDAL_METADATA, _GDAL_NODATA}
     )
