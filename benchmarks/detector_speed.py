@@ -1,11 +1,13 @@
-"""Images a second from file to boxes, against YOLO11s at 640 through its own `predict`.
+"""Time from file to boxes in fp32, against YOLO11s at 640 in OpenVINO, through Ultralytics' own `predict`.
 
-Ultralytics is AGPL and no dependency of this project: install it yourself to run this.
+Ultralytics is AGPL and no dependency of this project: install it and OpenVINO yourself to run this.
 
-    python benchmarks/detector_speed.py IMAGE_FOLDER [--model FILE] [--precision fp32] [--yolo WEIGHTS]
+    python benchmarks/detector_speed.py IMAGE_FOLDER [--model FILE] [--yolo WEIGHTS]
 """
 
 import argparse
+import contextlib
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -24,15 +26,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--precision", default="auto")
     parser.add_argument("--yolo", default="yolo11s.yaml", help="by default untrained, which leaves its NMS no work")
     args = parser.parse_args()
 
     files, threads = find_images(args.folder), torch.get_num_threads()
-    detector, yolo = Detector.load(args.model, precision=args.precision), YOLO(args.yolo)
-    contestants: list[Callable] = [lambda file: yolo.predict(str(file), imgsz=640, verbose=False), detector]
-    for contestant in contestants:
-        contestant(files[0])
+    detector, peer = Detector.load(args.model, "cpu", precision="fp32"), YOLO(args.yolo)
+    with tempfile.TemporaryDirectory() as folder:
+        with contextlib.chdir(folder):
+            # A free size lets it run on 640 x 448, say, where a fixed one would pad every image to a square.
+            exported = Path(peer.export(format="openvino", imgsz=640, dynamic=True, verbose=False)).resolve()
+        yolo = YOLO(exported, task="detect")
+        contestants: list[Callable] = [lambda file: yolo.predict(str(file), imgsz=640, verbose=False), detector]
+        for contestant in contestants:
+            contestant(files[0])
     torch.set_num_threads(threads)  # Ultralytics sets its own on first use
     seconds = np.zeros(len(contestants))
     for first in range(0, len(files), TURN):
@@ -41,9 +47,9 @@ def main() -> None:
             for file in files[first : first + TURN]:
                 contestant(file)
             seconds[index] += time.perf_counter() - began
-    theirs, ours = len(files) / seconds
-    print(f"{len(files)} images, {torch.get_num_threads()} threads, {detector.predictor.dtype}")
-    print(f"YOLO11s {theirs:.1f} images a second, ours {ours:.1f}: {ours / theirs:.2f}x")
+    theirs, ours = 1000 * seconds / len(files)
+    print(f"{len(files)} images, {threads} threads, {torch.backends.cpu.get_cpu_capability()}")
+    print(f"YOLO11s in OpenVINO {theirs:.0f} ms an image, ours {ours:.0f}: {theirs / ours:.2f}x")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def main() -> int:
         start = time.perf_counter()
         found = {file: run(pixels) for file, pixels in images.items()}
         milliseconds = 1000 * (time.perf_counter() - start) / len(images)
-        metrics = score(dataset, found)
+        metrics = score(dataset, found).metrics
         print(f"| {name} |", " | ".join(f"{metrics[key]:.2f}" for key in COLUMNS), f"| {milliseconds:.0f} |")
         aps.append(metrics["AP"] or 0)
     gap = np.ptp(aps)

@@ -46,7 +46,7 @@ def by_chip(found: Detections, placed: Sequence[Placed]) -> dict[str, Detections
 def accuracy(found: dict[str, Detections]) -> str:
     dataset = load_dataset("ssdd_test")
     records = [record for record in dataset.records if record.path.name in found]
-    metrics = score(dataclasses.replace(dataset, records=records), found)
+    metrics = score(dataclasses.replace(dataset, records=records), found).metrics
     return f"AP {metrics['AP']:.2f}, AP50 {metrics['AP50']:.2f}"
 
 

@@ -30,7 +30,7 @@ class Oracle(Predictor):
     def __init__(self, proposals=400, jitter=0.0, **spec):
         self.spec = replace(ModelSpec(), min_size=0, scale=1.0, pixel_mean=(0.0,), pixel_std=(1.0,), **spec)
         self.score_threshold, self.source, self.device = 0.5, "the oracle", type("", (), {"type": "cpu"})
-        self.class_names = ["ship"]
+        self.class_names, self.may_be_screened = ["ship"], False
         self.proposals, self.jitter, self.rng, self.pixels_seen = proposals, jitter, np.random.default_rng(0), 0
 
     def predict(self, batch, width, height, source):

@@ -71,3 +71,10 @@ def test_loss_is_the_least_over_all_matchings(counts):
         expected += min(loss_under(pairs, *guesses, truth[image], labels[image], sizes[image]) for pairs in matchings)
     losses = detection_loss(predictions, Targets.pad(truth, labels, CPU), sizes, 7, LossSpec())
     torch.testing.assert_close(sum(losses.values()), expected / 7)
+
+
+def test_a_small_boat_is_scored_as_if_it_had_a_margin():
+    boat = Targets.pad([torch.tensor([[10.0, 10, 14, 12]])], [torch.tensor([0])], CPU)
+    guess = Predictions(torch.zeros(1, 1, 1, 1), torch.tensor([[[[12.0, 10, 16, 12]]]]), None)
+    losses = [detection_loss(guess, boat, SIZE, 1, LossSpec(small_box=x))["loss_giou"].item() for x in (0, 4, 10)]
+    assert losses == pytest.approx([2 * (1 - 2 / 6), 2 * (1 - 2 / 6), 2 * (1 - 8 / 12)])

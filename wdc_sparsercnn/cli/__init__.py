@@ -20,6 +20,7 @@ VERBS = {
     "visualize": "draw detections, feature maps, sampling points and attention",
     "export": "write a model as ONNX",
     "check-data": "check a dataset folder and report what it holds",
+    "simulate": "write a dataset of simulated radar images",
     "demo": "train, evaluate and draw detections in about five minutes",
     "doctor": "report versions, device and kernels, and check the kernels",
     "benchmark": "time the operators and the model against stock Sparse R-CNN",

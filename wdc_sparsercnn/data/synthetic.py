@@ -1,19 +1,19 @@
 """Simulated images as a COCO folder."""
 
-import io
 import json
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from tqdm import trange
 
+from wdc_sparsercnn.data.simulator import SimulatedShip, simulate
 from wdc_sparsercnn.data.simulator.draws import log_uniform
-from wdc_sparsercnn.data.simulator.render import SimulatedShip, simulate
-from wdc_sparsercnn.files import atomic_write
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.files import atomic_write, write_text
 
-SPLITS = ("train", "val", "test")
+MOST_IMAGES = 100_000  # of the default size, their labels stay within what the COCO reader takes
 _SHIP_ID = 1
 _SEA_GREYS = (8, 50)
 
@@ -21,30 +21,27 @@ _SEA_GREYS = (8, 50)
 def write_synthetic_dataset(
     folder: Path, *, train: int = 200, val: int = 0, test: int = 40, size: int = 256, seed: int = 0
 ) -> None:
-    """Write so many simulated images of `size` x `size` pixels for each split, to load as `FOLDER:train` and so on."""
-    for name, contents in dataset_files({"train": train, "val": val, "test": test}, size, seed):
-        with atomic_write(folder / name) as file:
-            file.write(contents)
+    """Write so many simulated images of `size` x `size` pixels for each split, to load as `FOLDER:train` and so on.
 
-
-def dataset_files(counts: Mapping[str, int], side: int, seed: int) -> Iterator[tuple[Path, bytes]]:
-    """The relative path and the contents of each file of a dataset with `counts` images in each of `SPLITS`.
-
-    An image depends only on the seed, its split and its place in it, so a larger dataset holds the smaller.
+    An image depends only on the size, the seed, its split and its place in that, so a larger dataset holds the smaller.
     """
-    image_id = 0
-    for split, count in counts.items():
+    counts, image_id = {"train": train, "val": val, "test": test}, 0
+    if min(counts.values()) < 0 or not 0 < sum(counts.values()) <= MOST_IMAGES:
+        raise InputError(f"a simulated dataset has from 1 to {MOST_IMAGES:,} images, not {counts}")
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}")
+    for number, (split, count) in enumerate(counts.items()):
         images = []
         annotations: list[dict[str, Any]] = []
-        for index in range(count):
-            image_id, image_seed = image_id + 1, [seed, SPLITS.index(split), index]
-            scene, rng = simulate(side, image_seed), np.random.default_rng([*image_seed, 1])
+        for index in trange(count, desc=split, unit="image", leave=False, disable=None):
+            image_id, image_seed = image_id + 1, [seed, number, index]
+            scene, rng = simulate(size, image_seed), np.random.default_rng([*image_seed, 1])
             # Half are levelled as whole scenes are, and the rest as freely as chips.
             picture = scene.picture() if rng.random() < 0.5 else scene.picture(log_uniform(rng, *_SEA_GREYS))
-            Image.fromarray(picture).save(encoded := io.BytesIO(), "PNG", compress_level=1)
             name = f"{image_id:06d}.png"
-            yield Path("images", split, name), encoded.getvalue()
-            images.append({"id": image_id, "file_name": name, "width": side, "height": side})
+            with atomic_write(folder / "images" / split / name) as file:
+                Image.fromarray(picture).save(file, "PNG", compress_level=1)
+            images.append({"id": image_id, "file_name": name, "width": size, "height": size})
             for ship in scene.ships:
                 annotations.append({"id": len(annotations) + 1, "image_id": image_id} | _annotation(ship))
         document = {
@@ -54,7 +51,7 @@ def dataset_files(counts: Mapping[str, int], side: int, seed: int) -> Iterator[t
             "annotations": annotations,
         }
         if count:
-            yield Path("annotations", f"{split}.json"), json.dumps(document).encode()
+            write_text(folder / "annotations" / f"{split}.json", json.dumps(document))
 
 
 def _annotation(ship: SimulatedShip) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Predictor:
     def __init__(self, file: ModelFile, device: torch.device, dtype: torch.dtype, source: object = "the model") -> None:
         self.spec, self.class_names, self.score_threshold = file.spec, file.class_names, file.score_threshold
         self.device, self.dtype, self.source = device, dtype, source
+        self.may_be_screened = file.screen
         if device.type == "cpu":
             keep_freed_memory()
         with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
@@ -54,7 +55,8 @@ class Predictor:
         source, chosen = SHIPPED_MODEL if path is None else Path(path).expanduser(), choose_device(device)
         file = ModelFile.load(source)
         if scale is not None:
-            file = replace(file, spec=replace(file.spec, min_size=0, scale=scale))
+            spec = replace(file.spec, min_size=0, scale=scale)
+            file = replace(file, spec=spec, screen=file.screen and spec == file.spec)  # it was checked at its own scale
         return cls(file, chosen, choose_precision(chosen, precision), source)
 
     @property

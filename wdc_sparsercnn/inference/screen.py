@@ -7,7 +7,9 @@ from wdc_sparsercnn.imagery.radiometry import SEA_GREY
 from wdc_sparsercnn.structures.windows import Window
 
 _CELL = 32
-_CONTRAST = 2.0  # the shipped model needs over 2.5 to give a score of 0.3
+_CONTRASTS = {2: 2.2, 4: 1.85}  # by a patch's side: just over the peaks in a megapixel of Sentinel-1's speckle
+_SENTINEL_SPAN, _LEAST_SPAN = 0.38, 0.25  # five looks put the 95th percentile of amplitude so far over the median
+_GAP_CONTRAST = 2.0
 _ALWAYS_BRIGHT = 200.0  # a white ship on a bright sea has little contrast left
 _RIM, _GAP_SHARE, _SPECKLE_SHARE = 2, 0.9, 0.02
 _DARKEST_SEA = 4
@@ -21,24 +23,32 @@ def sea_grey(overview: np.ndarray) -> float:
     return float(np.clip(np.percentile(levels[levels > 0], 25), _DARKEST_SEA, SEA_GREY)) if levels.any() else SEA_GREY
 
 
-def bright_cells(pixels: np.ndarray, sea: float = SEA_GREY) -> np.ndarray:
-    """For each cell of uint8 `pixels`, whether some 4 x 4 patch stands out from the darkest cell around."""
-    image = Image.fromarray(pixels)
+def bright_cells(pixels: np.ndarray) -> np.ndarray:
+    """For each 32 x 32 cell of uint8 `pixels` (H, W), whether a patch stands out from the darkest cell around."""
     # Pillow's reduce averages the part cells at the edges over the pixels that they have.
-    cells = np.pad(np.asarray(image.reduce(_CELL)), 1, "edge")
-    background = np.lib.stride_tricks.sliding_window_view(cells, (3, 3)).min((2, 3))
-    halved, side = np.asarray(image.reduce(2)), _CELL // 2
-    missing = np.multiply(background.shape, side) + 1 - halved.shape
-    sums = np.pad(halved, [(0, count) for count in missing], "edge").astype(np.uint16)
-    sums = sums[:-1] + sums[1:]
-    sums = sums[:, :-1] + sums[:, 1:]
-    peaks = sums.reshape(len(background), side, -1).max(1).reshape(*background.shape, side).max(2) / 4
-    return peaks >= (_CONTRAST * background).clip(_CONTRAST * sea, _ALWAYS_BRIGHT)
+    cells = np.pad(np.asarray(Image.fromarray(pixels).reduce(_CELL)), 1, "edge")
+    background = np.lib.stride_tricks.sliding_window_view(cells, (3, 3)).min((2, 3)).clip(_DARKEST_SEA)
+    missing = np.multiply(background.shape, _CELL) + max(_CONTRASTS) - pixels.shape
+    sums = np.pad(pixels, [(0, count) for count in missing], "reflect").astype(np.uint16)
+    (rows, columns), span, bright = background.shape, _span_of_speckle(pixels), np.zeros(background.shape, bool)
+    for side, contrast in _CONTRASTS.items():  # each side is twice the last
+        sums = sums[: -side // 2] + sums[side // 2 :]
+        sums = sums[:, : -side // 2] + sums[:, side // 2 :]
+        peaks = sums[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, -1).max(1).reshape(rows, columns, -1)
+        bright |= peaks.max(2) / side**2 >= ((1 + (contrast - 1) * span) * background).clip(max=_ALWAYS_BRIGHT)
+    return bright
 
 
-def worth_searching(pixels: np.ndarray, tile: Window, sea: float = SEA_GREY) -> Window | None:
-    """The part of a tile that holds all its bright cells, with room around them."""
-    rows, columns = np.nonzero(bright_cells(pixels, sea))
+def _span_of_speckle(pixels: np.ndarray) -> float:
+    """Against that of Sentinel-1's amplitudes, and at most 1. A gamma or decibels shrink it, and ships' contrast."""
+    counts = np.bincount(pixels[::4, ::4].ravel(), minlength=2)[1:].cumsum()
+    median, high = 1 + counts.searchsorted(np.multiply((0.5, 0.95), counts[-1]))
+    return float(np.clip((high / median - 1) / _SENTINEL_SPAN, _LEAST_SPAN, 1))
+
+
+def worth_searching(pixels: np.ndarray, tile: Window) -> Window | None:
+    """The part of a tile that holds all the bright cells of its `pixels` (H, W), with room around them."""
+    rows, columns = np.nonzero(bright_cells(pixels))
     if not len(rows):
         return None
     first = (np.array([columns.min(), rows.min()]) * _CELL - _CONTEXT) // _STEP * _STEP
@@ -51,5 +61,5 @@ def is_gap(pixels: np.ndarray, box: np.ndarray, sea: float) -> bool:
     """Whether a box shows no data, or plain sea that stands out only against no data."""
     x1, y1, x2, y2 = (box.astype(int) + np.array([-_RIM, -_RIM, _RIM + 1, _RIM + 1])).clip(0)
     inside = pixels[y1:y2, x1:x2]
-    with_data, bright = np.count_nonzero(inside), np.count_nonzero(inside >= _CONTRAST * sea)
+    with_data, bright = np.count_nonzero(inside), np.count_nonzero(inside >= _GAP_CONTRAST * sea)
     return bool(with_data < _GAP_SHARE * inside.size and bright <= _SPECKLE_SHARE * with_data)

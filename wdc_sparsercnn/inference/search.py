@@ -154,7 +154,7 @@ class Search:
         """Add the window to `work`, and return its outcome."""
         part = window if (has_data := pixels.any()) else None
         if has_data and self.tiling.screen:
-            part = worth_searching(grey_of(pixels), window, self._sea)
+            part = worth_searching(grey_of(pixels), window)
         if part is None:
             work.views.append(View(window, Detections.empty()))
             return "calm" if has_data else "blank"

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.scene import Scene
-from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL
 from wdc_sparsercnn.inference.options import OVERLAP, TILE_SIZE, SceneOptions
 from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE
 
-_SCREENED_SCALE = 0.75  # the shipped model's, at which the screen is known to pass all that it finds
 
 
 @dataclass(frozen=True)
@@ -43,5 +41,5 @@ class Tiling:
             raise InputError(f"the overlap is from 0 to {size // 2} pixels, half of a tile, not {overlap}")
         if scene and scene.is_chip and not options.tile_size and scene.width * scene.height <= predictor.most_pixels:
             return cls(max(scene.width, scene.height), overlap, bool(options.screen), is_whole=True)
-        is_safe = predictor.source == SHIPPED_MODEL and spec.scale == _SCREENED_SCALE and threshold >= LIKELY_SCORE
+        is_safe = predictor.may_be_screened and threshold >= LIKELY_SCORE
         return cls(size, overlap, is_safe if options.screen is None else options.screen, is_whole=False)

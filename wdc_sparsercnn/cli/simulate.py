@@ -1,0 +1,28 @@
+"""`wdc-sparsercnn simulate`: a COCO dataset from the SAR simulator."""
+
+import argparse
+from pathlib import Path
+
+from wdc_sparsercnn.data.synthetic import write_synthetic_dataset
+from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.outputs.publishing import OutputFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="a new or empty one")
+    for split, count in (("train", 200), ("val", 40), ("test", 40)):
+        parser.add_argument(f"--{split}", type=int, default=count, metavar="N", help="images (default: %(default)s)")
+    parser.add_argument("--size", type=int, default=256, metavar="PIXELS", help="of a side (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+
+
+def run(args: argparse.Namespace) -> int:
+    counts = {"train": args.train, "val": args.val, "test": args.test}
+    with OutputFolder(args.folder.expanduser(), "simulate").locked() as folder:
+        if any(path != folder.private for path in folder.path.iterdir()):
+            raise InputError(f"{folder.path} is not empty. A dataset needs a folder of its own.")
+        with folder.publishing() as stage:
+            write_synthetic_dataset(stage, **counts, size=args.size, seed=args.seed)
+    splits = ", ".join(f"{args.folder}:{split}" for split, count in counts.items() if count)
+    print(f"Wrote {sum(counts.values()):,} simulated images, to load as {splits}")
+    return 0
