@@ -72,7 +72,8 @@ def distance_and_bearing(lon1: ArrayLike, lat1: ArrayLike, lon2: ArrayLike, lat2
 
     The four arguments are degrees, and broadcast against each other.
     """
-    bearing, _, metres = _WGS84.inv(*np.broadcast_arrays(lon1, lat1, lon2, lat2))
+    lon1, lat1, lon2, lat2 = np.broadcast_arrays(lon1, lat1, lon2, lat2)
+    bearing, _, metres = _WGS84.inv(lon1, lat1, lon2, lat2)
     return np.asarray(metres), np.asarray(bearing) % 360
 
 

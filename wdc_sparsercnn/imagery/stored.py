@@ -63,10 +63,11 @@ def check_size(width: int, height: int) -> None:
 @contextmanager
 def naming_faults(source: object, *damage: type[Exception]) -> Iterator[None]:
     """Put `source` in front of any InputError, and make one of an OSError or of a decoder's kinds of `damage`."""
+    unreadable: tuple[type[Exception], ...] = (OSError, *damage)
     try:
         yield
     except InputError as error:
         raise InputError(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
-    except (OSError, *damage) as error:
+    except unreadable as error:
         cause = getattr(error, "strerror", None) or f"truncated or damaged ({error.__cause__ or error})"
         raise InputError(f"{source}: {cause}") from None
