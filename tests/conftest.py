@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -43,9 +44,18 @@ def sample_data(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(sample_data):
-    """Makes overrides that shrink any config to a run of a second or two. Keywords add to them, with __ for dots."""
+    """Makes overrides that shrink `config` to a run of a second or two. Keywords add to them, with __ for dots.
 
-    def overrides(output, **changes):
+    Of `defaults`, and of its own, it leaves out those that the config does not read.
+    """
+    from wdc_sparsercnn.engine.config_file import read_config
+    from wdc_sparsercnn.errors import InputError
+
+    def as_arguments(settings):
+        return [str(item) for pair in settings.items() for item in pair]
+
+    def overrides(output, config="ssdd/fast.yaml", defaults=None, **changes):
+        changes, unread = {key.replace("__", "."): value for key, value in changes.items()}, {}
         settings = {
             "OUTPUT_DIR": output,
             "DATASETS.TRAIN": f"{sample_data}:train",
@@ -69,8 +79,10 @@ def tiny(sample_data):
             "SOLVER.IMS_PER_BATCH": 2,
             "SOLVER.WARMUP_ITERS": 0,
             "SOLVER.MAX_ITER": 4,
-        } | {key.replace("__", "."): value for key, value in changes.items()}
-        return [str(item) for pair in settings.items() for item in pair]
+        } | (defaults or {})
+        with suppress(InputError):  # which the test itself is to see
+            unread = read_config(config, as_arguments(settings | changes), "tiny")[1]
+        return as_arguments({key: value for key, value in settings.items() if key not in unread} | changes)
 
     return overrides
 

@@ -8,7 +8,7 @@ from pathlib import Path
 REPOSITORY = Path(__file__).parents[1]
 PACKAGE = "wdc_sparsercnn"
 LAYERS = [
-    *("__init__", "errors", "files", "runtime", "weights", "ops", "structures", "geo", "imagery", "data"),
+    *("__init__", "errors", "files", "user_code", "runtime", "weights", "ops", "structures", "geo", "imagery", "data"),
     *("evaluation", "modeling", "outputs", "inference", "export", "visualization", "engine", "experiments"),
     *("cli", "__main__"),
 ]

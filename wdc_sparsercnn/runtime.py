@@ -30,11 +30,20 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return device
 
 
+def _cpu_info() -> str:
+    return info.read_text() if (info := Path("/proc/cpuinfo")).exists() else ""
+
+
+def _cpu_computes_bf16() -> bool:
+    private_test = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return private_test() if private_test else "avx512_bf16" in _cpu_info()
+
+
 def describe_device(device: torch.device) -> str:
+    """One line that names the hardware."""
     if device.type == "cuda":
         return f"{device}: {torch.cuda.get_device_name(device)}"
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    named = re.search(r"model name\s*: (.*)", _cpu_info())
     capability = torch.backends.cpu.get_cpu_capability()
     return f"{device}: {named[1] if named else platform.machine()}, {capability}, {torch.get_num_threads()} threads"
 
@@ -48,12 +57,27 @@ def choose_precision(device: torch.device, name: str = "auto") -> torch.dtype:
     if device.type == "cuda":
         major = torch.cuda.get_device_capability(device)[0]
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and _cpu_computes_bf16() else torch.float32
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """A context that computes in `dtype` where that is safe. For float32 it switches mixed precision off."""
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def survive_fork() -> None:
+    """Call before computing. In a fork of a process that has called it, PyTorch then keeps to one thread.
+
+    OpenMP's threads do not outlive a fork, and the child would wait for them for ever.
+    """
+    if os.getpid() != _first_process():
+        torch.set_num_threads(1)
 
 
 @cache
@@ -61,7 +85,7 @@ def keep_freed_memory() -> None:
     """Have glibc reuse large blocks, unless the user tunes it with MALLOC_ variables.
 
     By default it hands each feature map back to the system, and faulting the next one in costs more than
-    computing it.
+    computing it. The process then never shrinks, so only a program calls this, and never the library.
     """
     if platform.libc_ver()[0] == "glibc" and not any(name.startswith("MALLOC_") for name in os.environ):
         libc = ctypes.CDLL(None)

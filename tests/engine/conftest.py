@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.engine import load_config
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -16,9 +17,16 @@ def train(tiny):
     """Runs the command in this process on a shrunken config, and returns its exit status."""
 
     def run(output, *flags, config="fast", **changes):
-        return main(["train", "--config-file", f"ssdd/{config}.yaml", *flags, *tiny(output, **changes)])
+        file = f"ssdd/{config}.yaml"
+        return main(["train", "--config-file", file, *flags, *tiny(output, file, **changes)])
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tiny):
+    """Loads a packaged config, shrunken."""
+    return lambda file, **changes: load_config(file, tiny("unused", file, **changes))
 
 
 @pytest.fixture
@@ -35,7 +43,7 @@ def start_training(tiny):
             f"ssdd/{config}.yaml",
         ]
         process = subprocess.Popen(
-            [*command, *flags, *tiny(output, **changes)],
+            [*command, *flags, *tiny(output, command[-1], **changes)],
             env=os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "PYTHONPATH": str(REPOSITORY)},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

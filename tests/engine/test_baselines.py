@@ -20,12 +20,13 @@ from PIL import Image, ImageDraw
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.engine import load_config
+from wdc_sparsercnn.engine.backbones import find_bottom_up
 from wdc_sparsercnn.engine.config import flatten
 from wdc_sparsercnn.engine.mapper import TrainMapper, as_training_input, trainable
-from wdc_sparsercnn.engine.meta_arch import find_resnet
 from wdc_sparsercnn.engine.step import Stepper
 from wdc_sparsercnn.engine.weights import load_imagenet_weights
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.modeling.resnet import ResNet
 
 NAMES = ["faster_rcnn", "cascade_rcnn", "mask_rcnn", "retinanet", "fcos", "faster_rcnn_fast"]
 SMALL_HEADS = {
@@ -58,8 +59,9 @@ def outlined_data(sample_data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def small(tiny, outlined_data):
-    def overrides(output, **changes):
-        return tiny(output, **SMALL_HEADS | {"DATASETS__TRAIN": f"{outlined_data}:train"} | changes)
+    def overrides(name, output, **changes):
+        defaults = SMALL_HEADS | {"DATASETS.TRAIN": f"{outlined_data}:train"}
+        return tiny(output, f"baselines/ssdd_{name}.yaml", defaults, **changes)
 
     return overrides
 
@@ -67,7 +69,7 @@ def small(tiny, outlined_data):
 @pytest.fixture(scope="module")
 def run(small):
     def command(name, output, *flags, **changes):
-        return main(["train", "--config-file", f"baselines/ssdd_{name}.yaml", *flags, *small(output, **changes)])
+        return main(["train", "--config-file", f"baselines/ssdd_{name}.yaml", *flags, *small(name, output, **changes)])
 
     return command
 
@@ -110,7 +112,7 @@ def test_weights_are_refused_under_settings_that_change_their_meaning(run, train
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_batch_with_no_ship_is_all_background(small, name):
-    cfg = load_config(f"baselines/ssdd_{name}.yaml", small("unused", INPUT__MOSAIC__ENABLED=False))
+    cfg = load_config(f"baselines/ssdd_{name}.yaml", small(name, "unused", INPUT__MOSAIC__ENABLED=False))
     image = np.full((64, 64, len(cfg.MODEL.PIXEL_MEAN)), 30, np.uint8)
     with EventStorage():
         losses = build_model(cfg)([as_training_input(image, np.zeros((0, 4)), np.zeros(0, np.int64))])
@@ -134,13 +136,14 @@ def test_the_backbone_computes_what_torchvisions_does(small, tmp_path, name):
     reference = torchvision.models.resnet18()
     reference(torch.randn(2, 3, 64, 64) + 1)  # gives the norms statistics of their own
     torch.save(reference.eval().state_dict(), tmp_path / "r18.pth")
-    overrides = small("unused", MODEL__RESNETS__IMAGENET_WEIGHTS=tmp_path / "r18.pth")
+    overrides = small(name, "unused", MODEL__RESNETS__IMAGENET_WEIGHTS=tmp_path / "r18.pth")
     cfg = load_config(f"baselines/ssdd_{name}.yaml", overrides)
     model, image = build_model(cfg).train(), torch.randint(256, (3, 64, 64), dtype=torch.uint8)
     load_imagenet_weights(cfg, model)
     prepare = torchvision.models.ResNet18_Weights.IMAGENET1K_V1.transforms(crop_size=64, resize_size=64)
     expected = torch.nn.Sequential(*list(reference.children())[:6])(prepare(image)[None])
-    found = find_resnet(model)(model.preprocess_image([{"image": image}]).tensor)[-1]
+    (resnet,) = (module for module in find_bottom_up(model).modules() if isinstance(module, ResNet))
+    found = resnet(model.preprocess_image([{"image": image}]).tensor)[-1]
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 

@@ -48,19 +48,19 @@ def test_paper_config_steps_on_ssdd_and_hrsid_and_reaches_every_parameter(real_d
 @pytest.mark.parametrize(
     "precision", [{}, {"SOLVER__AMP__ENABLED": True, "SOLVER__AMP__DTYPE": "bf16"}], ids=["fp32", "bf16"]
 )
-def test_every_parameter_gets_a_gradient_and_empty_sea_trains(tiny, config, precision):
-    cfg = load_config(f"ssdd/{config}.yaml", tiny("unused", **precision))
+def test_every_parameter_gets_a_gradient_and_empty_sea_trains(tiny_config, config, precision):
+    cfg = tiny_config(f"ssdd/{config}.yaml", **precision)
     batches = [random_batch(len(cfg.INPUT.FORMAT), ships) for ships in (0, 2, 2, 2)]
     assert step_and_list_unreached(cfg, batches) == []
 
 
-def test_the_papers_head_overfits_real_images(tiny, real_data):
+def test_the_papers_head_overfits_real_images(tiny_config, real_data):
     full = load_dataset("ssdd_train", real_data)
     records = [record for record in full.records if len(record.boxes) == 1 and record.areas[0] > 2500][:40:10]
     sizes = {"INPUT__MIN_SIZE_TRAIN": [64], "INPUT__MIN_SIZE_TEST": 64, "MODEL__SPARSE_RCNN__WIDTH": 64}
     solver = {"MAX_ITER": 200, "IMS_PER_BATCH": 4, "BASE_LR": 0.002, "LR_SCHEDULER_NAME": "WarmupLinearLR"}
     settings = sizes | {f"SOLVER__{key}": value for key, value in solver.items()}
-    cfg = load_config("ssdd/paper.yaml", tiny("unused", DATALOADER__ASPECT_RATIO_GROUPING=False, **settings))
+    cfg = tiny_config("ssdd/paper.yaml", DATALOADER__ASPECT_RATIO_GROUPING=False, **settings)
     model = build_model(cfg)
     stepper = Stepper(cfg, model)
     for step, batch in enumerate(train_batches(cfg, records, 0)):
@@ -77,10 +77,10 @@ def test_the_papers_head_overfits_real_images(tiny, real_data):
     ],
     ids=["pyramid", "resnet"],
 )
-def test_backbone_serves_generalized_rcnn(tiny, backbone):
+def test_backbone_serves_generalized_rcnn(tiny_config, backbone):
     keys = "MODEL__BACKBONE__NAME", "MODEL__RPN__IN_FEATURES", "MODEL__ROI_HEADS__IN_FEATURES"
-    overrides = tiny(
-        "unused",
+    cfg = tiny_config(
+        "ssdd/paper.yaml",
         MODEL__META_ARCHITECTURE="GeneralizedRCNN",
         MODEL__ROI_HEADS__NAME="StandardROIHeads",
         MODEL__ROI_HEADS__BATCH_SIZE_PER_IMAGE=16,
@@ -89,14 +89,13 @@ def test_backbone_serves_generalized_rcnn(tiny, backbone):
         MODEL__ROI_BOX_HEAD__FC_DIM=16,
         **dict(zip(keys, backbone, strict=True)),
     )
-    cfg = load_config("ssdd/paper.yaml", overrides)
     with EventStorage():
         assert step_and_list_unreached(cfg, [random_batch(3, 2) for _ in range(3)]) == []
 
 
-def test_no_wdc_is_frozen(tiny):
+def test_no_wdc_is_frozen(tiny_config):
     with pytest.raises(InputError, match="FREEZE_AT"):
-        build_model(load_config("ssdd/paper.yaml", tiny("unused", MODEL__BACKBONE__FREEZE_AT=2)))
+        build_model(tiny_config("ssdd/paper.yaml", MODEL__BACKBONE__FREEZE_AT=2))
 
 
 def test_catalog_and_our_records_agree(real_data, monkeypatch):

@@ -40,16 +40,16 @@ def test_only_learnable_boxes_are_trained_on():
     assert trainable(record(Path("x"), boxes, [0, 0, 0, 1])).boxes.tolist() == [[0, 0, 10, 10]]
 
 
-def test_an_epoch_shows_each_image_once(tiny, sample_data):
-    cfg = load_config("ssdd/paper.yaml", tiny("unused", SOLVER__MAX_ITER=6))
+def test_an_epoch_shows_each_image_once(tiny_config, sample_data):
+    cfg = tiny_config("ssdd/paper.yaml", SOLVER__MAX_ITER=6)
     records = load_dataset(f"{sample_data}:train").records
     seen = [sample["sources"][0] for batch in loader.train_batches(cfg, records, 0) for sample in batch]
     assert sorted(seen) == sorted(record.path for record in records) != seen
 
 
 @pytest.mark.parametrize("config", ["fast", "paper"])
-def test_batches_depend_on_neither_workers_nor_the_starting_step(tiny, sample_data, monkeypatch, config):
-    cfg = load_config(f"ssdd/{config}.yaml", tiny("unused", SOLVER__MAX_ITER=9, INPUT__CROP__ENABLED=True))
+def test_batches_depend_on_neither_workers_nor_the_starting_step(tiny_config, sample_data, monkeypatch, config):
+    cfg = tiny_config(f"ssdd/{config}.yaml", SOLVER__MAX_ITER=9, INPUT__CROP__ENABLED=True)
     records = load_dataset(f"{sample_data}:train").records
     whole = list(loader.train_batches(cfg, records, 0))
     monkeypatch.setattr(loader, "worker_count", lambda _: 2)

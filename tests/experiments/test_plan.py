@@ -31,6 +31,10 @@ def test_a_dry_run_lists_the_grid_and_writes_nothing(sweep, tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_shared_override_needs_only_one_row_that_reads_it(sweep):
+    assert sweep("--dry-run", "MODEL.WDC.WAVELET", "none", grid={"MODEL.WDC.ENABLED": [True, False]}) == 0
+
+
 def test_a_title_that_the_locale_lacks_is_escaped(sweep, monkeypatch):
     monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert sweep("--dry-run", title="Größe") == 0
@@ -56,6 +60,8 @@ def test_a_packaged_sweep_is_found_by_name_and_planned_without_its_data(tmp_path
         ({"grid": {"SOLVER.MAX_ITER": list(range(1001))}}, "over 1,000 runs"),
         ({"rows": [{"name": "a", "overrides": {"MODEL.WEIGHTS": "shipped"}}]}, "do not fit"),
         ({"rows": [{"name": "a", "overrides": {"MODEL.RESNETS.IMAGENET_WEIGHTS": "absent.pth"}}]}, "absent.pth"),
+        ({"rows": [{"name": "a", "overrides": {"MODEL.FPN.NORM": "GN"}}]}, "nothing reads it"),
+        ({"overrides": {"MODEL.FPN.NORM": "GN"}}, "nothing reads it"),
         ({"rows": [{"name": 0.1}]}, "in quotes"),
         ({"seeds": 3}, "a list"),
         ({"seeds": [1, 1]}, "different whole numbers"),

@@ -22,13 +22,9 @@ def random_boxes(*shape, extent=100):
 
 
 def pema(channels=32, bin_embedding=False, centred_position=False):
+    options = {"bin_embedding": bin_embedding, "centred_position": centred_position}
     return PositionEncodedAttention(
-        width=32,
-        channels=channels,
-        num_heads=4,
-        roi_size=7,
-        bin_embedding=bin_embedding,
-        centred_position=centred_position,
+        ModelSpec(width=32, fpn_channels=channels, group_channels=1, num_heads=4, **options)
     )
 
 
@@ -77,7 +73,7 @@ def test_self_attention_is_pytorchs():
 
 def test_dynamic_conv_is_two_convolutions_written_by_the_proposal():
     layer, query, roi = (
-        DynamicConv(width=8, channels=6, hidden=3, roi_size=2),
+        DynamicConv(ModelSpec(width=8, fpn_channels=6, group_channels=1, dynamic_channels=3, roi_size=2)),
         torch.randn(8),
         torch.randn(4, 6),
     )

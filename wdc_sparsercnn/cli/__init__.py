@@ -8,9 +8,12 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
 
 from wdc_sparsercnn import __version__
 from wdc_sparsercnn.errors import report_errors
+from wdc_sparsercnn.user_code import import_files
 
 VERBS = {
     "detect": "find ships in images and whole scenes",
@@ -25,6 +28,7 @@ VERBS = {
     "doctor": "report versions, device and kernels, and check the kernels",
     "benchmark": "time the operators and the model against stock Sparse R-CNN",
 }
+_VERBS_WITH_PARTS = ("train", "sweep", "detect", "export", "visualize")
 _OPTIONAL_PACKAGES = {
     "detectron2",
     "faster_coco_eval",
@@ -51,6 +55,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_verb(args.verb, args.arguments)
 
 
+def _run(verb: ModuleType, args: argparse.Namespace) -> int:
+    import_files(getattr(args, "imports", None) or ())
+    return verb.run(args)
+
+
 def run_verb(verb: str, argv: Sequence[str]) -> int:
     """Run one verb, and turn the faults that a user can mend into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -59,7 +68,10 @@ def run_verb(verb: str, argv: Sequence[str]) -> int:
         module = importlib.import_module(f"{__name__}.{verb.replace('-', '_')}")
         parser = argparse.ArgumentParser(prog=f"wdc-sparsercnn {verb}", description=VERBS[verb])
         module.add_arguments(parser)
-        return report_errors(lambda: module.run(parser.parse_intermixed_args(argv)))
+        if verb in _VERBS_WITH_PARTS:
+            summary = "a Python file that registers your own parts; may be repeated"
+            parser.add_argument("--import", dest="imports", type=Path, action="append", metavar="FILE", help=summary)
+        return report_errors(lambda: _run(module, parser.parse_intermixed_args(argv)))
     except ModuleNotFoundError as error:
         if error.name not in _OPTIONAL_PACKAGES:
             raise

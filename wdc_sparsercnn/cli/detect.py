@@ -43,6 +43,7 @@ def run(args: argparse.Namespace) -> int:
     from wdc_sparsercnn.inference.folder import detect_files
     from wdc_sparsercnn.inference.options import SceneOptions
     from wdc_sparsercnn.inference.team import join_team, own_gpu
+    from wdc_sparsercnn.runtime import keep_freed_memory
 
     options = SceneOptions(
         units=args.units,
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
         overlap=args.overlap,
         screen=args.screen,
     )
+    keep_freed_memory()
     detector = Detector.load(args.model, args.device or own_gpu(), precision=args.precision, scale=args.scale)
     with join_team() as team:
         results = detect_files(

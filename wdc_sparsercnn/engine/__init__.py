@@ -1,4 +1,4 @@
-"""The Detectron2 side. Importing it registers the meta-architectures, the backbones and the datasets."""
+"""The Detectron2 side. Importing it registers the meta-architectures, the backbones and the datasets there."""
 
 from detectron2.utils.file_io import PathManager
 

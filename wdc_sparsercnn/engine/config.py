@@ -1,15 +1,20 @@
 """Our config keys, and how they become a model's spec. docs/configuration.md explains each."""
 
+import copy
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode
+from detectron2.config import CfgNode, get_cfg
 
+from wdc_sparsercnn.engine.watching import watched_spec
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.modeling import LossSpec, ModelSpec
+from wdc_sparsercnn.modeling import BACKBONES, INTERACTIONS, LOSSES, NECK_LAYERS, LossSpec, ModelSpec
 from wdc_sparsercnn.modeling.spec import SpecError
+from wdc_sparsercnn.user_code import IMPORTED
 
 MODEL_KEYS = {
     "num_classes": "MODEL.SPARSE_RCNN.NUM_CLASSES",
@@ -18,6 +23,8 @@ MODEL_KEYS = {
     "min_size": "INPUT.MIN_SIZE_TEST",
     "max_size": "INPUT.MAX_SIZE_TEST",
     "scale": "INPUT.SCALE_TEST",
+    "backbone": "MODEL.BACKBONE.NAME",
+    "timm_name": "MODEL.TIMM.NAME",
     "depth": "MODEL.RESNETS.DEPTH",
     "out_features": "MODEL.RESNETS.OUT_FEATURES",
     "wdc": "MODEL.WDC.ENABLED",
@@ -27,6 +34,7 @@ MODEL_KEYS = {
     "group_channels": "MODEL.WDC.GROUP_CHANNELS",
     "fpn_channels": "MODEL.FPN.OUT_CHANNELS",
     "deformable_fpn": "MODEL.FPN.DEFORMABLE",
+    "neck_layer": "MODEL.FPN.LAYER",
     "num_proposals": "MODEL.SPARSE_RCNN.NUM_PROPOSALS",
     "image_proposals": "MODEL.SPARSE_RCNN.IMAGE_PROPOSALS",
     "train_proposals": "MODEL.SPARSE_RCNN.TRAIN_PROPOSALS",
@@ -43,11 +51,12 @@ MODEL_KEYS = {
     "roi_readout": "MODEL.SPARSE_RCNN.ROI_READOUT",
     "overlap_attention": "MODEL.SPARSE_RCNN.OVERLAP_ATTENTION",
     "dynamic_channels": "MODEL.SPARSE_RCNN.DYNAMIC_CHANNELS",
+    "interaction": "MODEL.SPARSE_RCNN.INTERACTION",
     "pema": "MODEL.PEMA.ENABLED",
     "bin_embedding": "MODEL.PEMA.BIN_EMBEDDING",
     "centred_position": "MODEL.PEMA.CENTRED_POSITION",
 }
-_LOSS_KEYS = {field: f"MODEL.SET_LOSS.{field.upper()}" for field in vars(LossSpec())}
+_LOSS_KEYS = {field: f"MODEL.SET_LOSS.{field.upper()}" for field in vars(LossSpec()) if field != "settings"}
 _OTHER_DEFAULTS = {
     "MODEL.RESNETS.IMAGENET_WEIGHTS": "",
     "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": 0.5,
@@ -73,37 +82,114 @@ _OTHER_DEFAULTS = {
     "SOLVER.CHECKPOINTS_KEPT": 2,
     "SOLVER.AMP.DTYPE": "auto",
 }
+OWN_DEFAULTS = (
+    _OTHER_DEFAULTS
+    | {key: getattr(ModelSpec(), field) for field, key in MODEL_KEYS.items()}
+    | {key: getattr(LossSpec(), field) for field, key in _LOSS_KEYS.items()}
+)
+_OUR_ARCHITECTURES = ("WDCSparseRCNN", "GeneralizedRCNN", "RetinaNet", "BaselineFCOS")
+_NOT_OF_A_BACKBONE = ("MODEL.META_ARCHITECTURE", "MODEL.WEIGHTS", "MODEL.DEVICE", "MODEL.ROI_", "MODEL.RETINANET.")
+
+
+def _holder(cfg: CfgNode, key: str) -> tuple[CfgNode, str]:
+    """The node that holds a dotted key, which is made if need be, and the key's name in it."""
+    *parents, name = key.split(".")
+    return reduce(lambda node, parent: node.setdefault(parent, CfgNode()), parents, cfg), name
+
+
+def with_values(cfg: CfgNode, values: Mapping[str, Any]) -> CfgNode:
+    """Set dotted keys in `cfg`, unchecked, and return it."""
+    for key, value in values.items():
+        node, name = _holder(cfg, key)
+        node[name] = value
+    return cfg
 
 
 def add_wdc_config(cfg: CfgNode) -> None:
-    """Add our keys to a Detectron2 config, and make the CPU its device where there is no GPU."""
-    defaults = dict(_OTHER_DEFAULTS)
-    for keys, spec in ((MODEL_KEYS, ModelSpec()), (_LOSS_KEYS, LossSpec())):
-        defaults |= {key: getattr(spec, field) for field, key in keys.items()}
-    for key, value in defaults.items():
-        *parents, name = key.split(".")
-        reduce(lambda node, parent: node.setdefault(parent, CfgNode()), parents, cfg).setdefault(name, value)
+    """Add our keys, and those of the parts that are registered by now, to a Detectron2 config.
+
+    Where there is no GPU, the CPU becomes its device.
+    """
+    parts = [x.keys_of(name) for x in (BACKBONES, NECK_LAYERS, INTERACTIONS, LOSSES) for name, _ in x]
+    for key, value in ChainMap(OWN_DEFAULTS, *parts).items():
+        node, name = _holder(cfg, key)
+        node.setdefault(name, value)
     if not torch.cuda.is_available():
         cfg.MODEL.DEVICE = "cpu"
 
 
-def flatten(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def default_config() -> CfgNode:
+    """Detectron2's keys, ours, and those that a file of `--import` adds in its function `add_config(cfg)`."""
+    add_wdc_config(cfg := get_cfg())
+    for module in IMPORTED.values():
+        if hasattr(module, "add_config"):
+            module.add_config(cfg)
+    return cfg
+
+
+def flatten(node: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every leaf with its dotted key. Tuples become lists, as they do in a YAML file."""
-    for name, value in node.items():
-        if isinstance(value, Mapping):
+    for name, value in dict.items(node):  # which `watching` does not count as reading
+        if isinstance(value, dict):
             yield from flatten(value, f"{prefix}{name}.")
         else:
-            yield f"{prefix}{name}", list(value) if isinstance(value, tuple) else value
+            yield f"{prefix}{name}", _listed(value)
+
+
+def _listed(value: Any) -> Any:
+    return list(map(_listed, value)) if isinstance(value, tuple | list) else value
 
 
 def model_spec(cfg: CfgNode) -> ModelSpec:
+    """All that `cfg` says of the model. Raises InputError, naming the key, for a value that no model can have."""
     values = dict(flatten(cfg))
     try:
-        return ModelSpec.from_dict({field: values[key] for field, key in MODEL_KEYS.items()})
+        spec = ModelSpec.from_dict({field: values[key] for field, key in MODEL_KEYS.items()})
     except SpecError as error:
         raise InputError(f"{MODEL_KEYS[error.field]} {error.rule}") from None
+    settings = {key: values.get(key, default) for key, default in spec.settings.items()}
+    detectron2_keys = {} if spec.backbone in BACKBONES else _detectron2_keys(values)
+    return watched_spec(replace(spec, settings=settings, detectron2_keys=detectron2_keys))
+
+
+def _detectron2_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """What a backbone of Detectron2's is built from, beside the spec's fields: changed model keys, and users' keys."""
+    add_wdc_config(cfg := get_cfg())
+    defaults = dict(flatten(cfg))
+    return {"MODEL.BACKBONE.NAME": values["MODEL.BACKBONE.NAME"]} | {
+        key: value
+        for key, value in values.items()
+        if key not in OWN_DEFAULTS and not key.startswith(_NOT_OF_A_BACKBONE)
+        if key not in defaults or (key.startswith("MODEL.") and value != defaults[key])
+    }
+
+
+def backbone_config(spec: ModelSpec) -> CfgNode:
+    """The config that builds the backbone of a `spec` that has `detectron2_keys`."""
+    fields = vars(spec)  # which `watching` does not count as reading them
+    values = {key: fields[field] for field, key in MODEL_KEYS.items()} | spec.detectron2_keys
+    return with_values(default_config(), copy.deepcopy(values))
 
 
 def loss_spec(cfg: CfgNode) -> LossSpec:
+    """All that `cfg` says of the loss."""
     values = dict(flatten(cfg))
-    return LossSpec(**{field: values[key] for field, key in _LOSS_KEYS.items()})
+    spec = LossSpec(**{field: values[key] for field, key in _LOSS_KEYS.items()})
+    return replace(spec, settings={key: values.get(key, x) for key, x in LOSSES.keys_of(spec.name).items()})
+
+
+def has_only_our_parts(cfg: CfgNode) -> bool:
+    """Whether `cfg` chooses its model as the packaged configs do, with no part of anyone else's."""
+    model = cfg.MODEL
+    named = model.FPN.LAYER or model.SPARSE_RCNN.INTERACTION or LossSpec.name != model.SET_LOSS.NAME
+    return model.META_ARCHITECTURE in _OUR_ARCHITECTURES and model.BACKBONE.NAME.startswith("build_wdc_") and not named
+
+
+def as_it_ran(saved: dict[str, Any]) -> dict[str, Any]:
+    """The dotted keys of a run's saved config, naming the backbone that the run really had.
+
+    Before there was a MODEL.TIMM.NAME, our head had our backbone whatever the config said.
+    """
+    if "MODEL.TIMM.NAME" in saved or saved.get("MODEL.META_ARCHITECTURE") != "WDCSparseRCNN":
+        return saved
+    return saved | {"MODEL.BACKBONE.NAME": ModelSpec.backbone}

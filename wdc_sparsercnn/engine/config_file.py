@@ -2,47 +2,119 @@
 
 import ast
 import difflib
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
-from detectron2.config import CfgNode, get_cfg
+from detectron2.config import CfgNode
 
-from wdc_sparsercnn.engine.config import add_wdc_config, flatten
+from wdc_sparsercnn.engine.config import as_it_ran, default_config, flatten, with_values
 from wdc_sparsercnn.engine.config_rules import check_config
+from wdc_sparsercnn.engine.unread_keys import unread_keys
 from wdc_sparsercnn.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _MOST_BYTES, _MOST_BASES = 1_000_000, 20
+_ABSENT = {"MODEL.WDC.ENABLED": False, "MODEL.BACKBONE.FREEZE_AT": 0}  # what holds of a backbone that reads neither
+_OVERRULED_BY = {"MODEL.PEMA.ENABLED": "MODEL.SPARSE_RCNN.INTERACTION", "MODEL.FPN.DEFORMABLE": "MODEL.FPN.LAYER"}
 
 
-def default_config() -> CfgNode:
-    cfg = get_cfg()
-    add_wdc_config(cfg)
-    return cfg
+class _Layer(NamedTuple):
+    """The dotted keys that one file sets, or the overrides."""
+
+    source: str
+    values: dict[str, Any]
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether it is a whole config, as a run saves it. Nobody types these keys together."""
+        return self.values.keys() >= {"GLOBAL.HACK", "VIS_PERIOD", "MODEL.WDC.ENABLED"}
 
 
 def load_config(file: str | Path, overrides: Sequence[Any] = (), source: str = "the command line") -> CfgNode:
-    """Detectron2's defaults, then `file`, then `overrides` as KEY, VALUE, KEY, VALUE...
+    """Detectron2's defaults, then a file, then overrides. Raises InputError for a key that nothing would read.
 
-    `file` may also name a packaged config, such as "ssdd/fast.yaml". Errors call the overrides `source`.
+    Args:
+        file: a path, or the name of a packaged config such as "ssdd/fast.yaml".
+        overrides: KEY, VALUE, KEY, VALUE...
+        source: what errors call the overrides.
     """
-    path = find_config(Path(file))
-    values = _read(path, 0)
-    if len(overrides) % 2:
-        raise InputError(f"overrides come in pairs, as in SOLVER.MAX_ITER 1000, but got: {list(overrides)}")
-
-    cfg = default_config()
-    _merge(cfg, values.items(), str(path))
-    _merge(cfg, zip(overrides[::2], overrides[1::2], strict=True), source)
-    check_config(cfg)
+    cfg, unread = read_config(file, overrides, source)
+    refuse(unread.values())
     return cfg
 
 
+def refuse(faults: Iterable[str]) -> None:
+    """Raise InputError if `read_config` has described any unread keys."""
+    if text := "; ".join(faults):
+        raise InputError(f"{text}. Remove what nothing reads, or choose the part that reads it.")
+
+
+def read_config(file: str | Path, overrides: Sequence[Any], source: str) -> tuple[CfgNode, dict[str, str]]:
+    """`load_config`, which describes each unread key and leaves it to the caller to refuse them."""
+    layers = _read(find_config(Path(file)), 0)
+    if len(overrides) % 2:
+        raise InputError(f"overrides come in pairs, as in SOLVER.MAX_ITER 1000, but got: {list(overrides)}")
+    layers.append(_Layer(source, dict(zip(overrides[::2], overrides[1::2], strict=True))))
+
+    stages = [default_config()]
+    for layer in layers:
+        values = as_it_ran(layer.values) if layer.is_saved else layer.values
+        if values != layer.values:
+            _warn(f"{layer.source}: that run did not read MODEL.BACKBONE.NAME, and had {values['MODEL.BACKBONE.NAME']}")
+        stages.append(_merged(stages[-1], values, layer.source))
+    check_config(cfg := stages[-1])
+    unread = _unread(layers, stages)
+    if not cfg.MODEL.BACKBONE.NAME.startswith("build_wdc_"):  # so that the saved config claims none of them
+        with_values(cfg, {key: _ABSENT[key] for key in unread_keys(cfg, _ABSENT)})
+    return cfg, unread
+
+
+def _unread(layers: Sequence[_Layer], stages: Sequence[CfgNode]) -> dict[str, str]:
+    """The keys that are read neither in the end nor where they are set: a base may describe a part that is dropped.
+
+    Args:
+        stages: the defaults, then the config after each of `layers`.
+    """
+    values = [dict(flatten(stage)) for stage in stages]
+    faults = {}
+    for index, layer in enumerate(layers):
+        own = (layer.values.keys() & values[0].keys()).difference(*(later.values for later in layers[index + 1 :]))
+        keys = [key for key in sorted(own) if not _claims_nothing(key, values[0], values[index], values[-1])]
+        if layer.is_saved:
+            packaged = [x.values for name in packaged_configs() for x in _read(CONFIG_FOLDER / name, 0)]
+            keys = [key for key in keys if all(x.get(key) != values[-1][key] for x in (values[0], *packaged))]
+        unread = unread_keys(stages[-1], keys)
+        with suppress(InputError):  # a base need not be a whole model
+            unread = {key: unread[key] for key in unread_keys(stages[index + 1], unread)}
+        for key, when in unread.items():
+            faults[key] = f"{layer.source}: {key} is set to {values[-1][key]!r}, but nothing reads it {when}"
+            if layer.is_saved:  # the record of a run always loads
+                _warn(faults.pop(key))
+    return faults
+
+
+def _claims_nothing(key: str, defaults: dict[str, Any], before: dict[str, Any], final: dict[str, Any]) -> bool:
+    """Whether a setting is true even if nothing reads it: it switches something off, or repeats a default."""
+    value = final[key]
+    if key in _OVERRULED_BY and final[_OVERRULED_BY[key]]:
+        return False
+    if isinstance(value, bool):
+        return not value
+    return (key, value) in _ABSENT.items() or value == defaults[key] == before[key]
+
+
+def _warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)
+
+
 def packaged_configs() -> list[str]:
+    """The names, such as "ssdd/fast.yaml", that `load_config` takes from any folder."""
     files = (path.relative_to(CONFIG_FOLDER) for path in CONFIG_FOLDER.glob("*/*.yaml"))
     return sorted(str(file) for file in files if file.parent.name != "ablations")  # those are sweeps
 
@@ -69,6 +141,7 @@ class _StrictLoader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> Any:
+    """The plain values in a config or a sweep file. Raises InputError, naming it, if it is not sound."""
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path}: a config may have at most {_MOST_BYTES:,} bytes")
     try:
@@ -77,21 +150,22 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} cannot be read as a config: {error}") from None
 
 
-def _read(path: Path, depth: int) -> dict[str, Any]:
-    """The dotted keys that a file and its bases set."""
+def _read(path: Path, depth: int) -> list[_Layer]:
+    """A file's bases, and then the file."""
     if depth > _MOST_BASES:
         raise InputError(f"{path}: a config may have {_MOST_BASES} levels of _BASE_, in no loop")
     contents = read_yaml(path)
     if not isinstance(contents, dict):
         raise InputError(f"{path} is not a config: it must hold keys and values")
     bases = contents.pop("_BASE_", [])
-    values: dict[str, Any] = {}
+    layers = []
     for base in bases if isinstance(bases, list) else [bases]:
-        values |= _read(find_config(Path(str(base)).expanduser(), path), depth + 1)
-    return values | dict(flatten(contents))
+        layers += _read(find_config(Path(str(base)).expanduser(), path), depth + 1)
+    return [*layers, _Layer(str(path), dict(flatten(contents)))]
 
 
 def find_config(file: Path, named_in: Path | None = None) -> Path:
+    """`file`, looked for beside the file that it is `named_in`, and then among the packaged configs."""
     within = Path(*file.parts[1:]) if file.parts[:1] == ("configs",) else file
     for path in (named_in.parent / file if named_in else file, CONFIG_FOLDER / within):
         if path.is_file():
@@ -100,19 +174,22 @@ def find_config(file: Path, named_in: Path | None = None) -> Path:
     raise InputError(f"{where}{file} is no config file. The packaged ones are {', '.join(packaged_configs())}.")
 
 
-def _merge(cfg: CfgNode, pairs: Iterable[tuple[str, Any]], source: str) -> None:
-    known = dict(flatten(cfg))
-    for key, value in pairs:
+def _merged(cfg: CfgNode, values: dict[str, Any], source: str) -> CfgNode:
+    cfg, known = cfg.clone(), dict(flatten(cfg))
+    for key, value in values.items():
         if value is None and any(other.startswith(f"{key}.") for other in known):
             continue  # a section whose lines are all commented out
         if key not in known:
             name = key.upper()
             candidates = [other for other in known if other.endswith("." + name.split(".")[-1])] or known
             nearest = difflib.get_close_matches(name, candidates, 1, 0)[0]
-            raise InputError(f"{source}: there is no config key {key}. Did you mean {nearest}?")
+            raise InputError(
+                f"{source}: there is no config key {key}. Did you mean {nearest}? A key of your own needs --import."
+            )
         *parents, name = key.split(".")
         node = reduce(lambda node, parent: node[parent], parents, cfg)
         node[name] = _like(node[name], value, f"{source}: {key}")
+    return cfg
 
 
 def _like(default: Any, value: Any, where: str) -> Any:

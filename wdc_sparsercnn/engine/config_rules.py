@@ -8,9 +8,10 @@ from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 
 from wdc_sparsercnn.engine.config import flatten, model_spec
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.modeling import INTERACTIONS, LOSSES, NECK_LAYERS
+from wdc_sparsercnn.modeling.registry import not_registered
 
 _CHOICES = {
-    "MODEL.RESNETS.NORM": ("BN", "SyncBN", "FrozenBN"),
     "INPUT.FORMAT": ("RGB", "L"),
     "INPUT.RANDOM_FLIP": ("none", "horizontal", "vertical"),
     "INPUT.MIN_SIZE_TRAIN_SAMPLING": ("choice", "range"),
@@ -21,6 +22,13 @@ _CHOICES = {
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("full_model",),
     "SOLVER.AMP.DTYPE": ("auto", "bf16", "fp16"),
     "DATALOADER.SAMPLER_TRAIN": ("TrainingSampler",),
+}
+_REGISTRIES = {
+    "MODEL.META_ARCHITECTURE": META_ARCH_REGISTRY,
+    "MODEL.BACKBONE.NAME": BACKBONE_REGISTRY,
+    "MODEL.FPN.LAYER": NECK_LAYERS,
+    "MODEL.SPARSE_RCNN.INTERACTION": INTERACTIONS,
+    "MODEL.SET_LOSS.NAME": LOSSES,
 }
 _RANGES = {  # of a number, or of each number in a list
     "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": (0, 1),
@@ -52,6 +60,7 @@ _RANGES = {  # of a number, or of each number in a list
 
 
 def check_config(cfg: CfgNode) -> None:
+    """Raise InputError, naming the key, for a value that cannot work."""
     values = dict(flatten(cfg))
     if not cfg.SOLVER.CLIP_GRADIENTS.ENABLED:
         values["SOLVER.CLIP_GRADIENTS.CLIP_TYPE"] = "full_model"
@@ -68,10 +77,12 @@ def check_config(cfg: CfgNode) -> None:
         len(shares) != len(cfg.DATASETS.TRAIN) or not all(isinstance(x, int | float) and 0 < x < inf for x in shares)
     ):
         raise InputError(f"INPUT.MOSAIC.SHARES takes a positive number for each of DATASETS.TRAIN, not {list(shares)}")
-    for key, registry in (("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY), ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY)):
+    spec = model_spec(cfg)
+    values |= {"MODEL.FPN.LAYER": spec.neck_layer_name, "MODEL.SPARSE_RCNN.INTERACTION": spec.interaction_name}
+    for key, registry in _REGISTRIES.items():
         if values[key] not in registry:
-            raise InputError(f"{key} must be one of {', '.join(name for name, _ in registry)}, not {values[key]!r}")
-    if len(model_spec(cfg).pixel_mean) != len(cfg.INPUT.FORMAT):
+            raise not_registered(key, values[key], registry)
+    if len(spec.pixel_mean) != len(cfg.INPUT.FORMAT):
         raise InputError(f"MODEL.PIXEL_MEAN needs one value for each channel of INPUT.FORMAT {cfg.INPUT.FORMAT}")
     architecture = cfg.MODEL.META_ARCHITECTURE
     if cfg.MODEL.MASK_ON and (architecture != "GeneralizedRCNN" or cfg.INPUT.MOSAIC.ENABLED):

@@ -1,11 +1,12 @@
 """The detector as a Detectron2 meta-architecture."""
 
+import traceback
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from detectron2.config import CfgNode, configurable
-from detectron2.modeling import META_ARCH_REGISTRY, detector_postprocess
+from detectron2.modeling import META_ARCH_REGISTRY, build_model, detector_postprocess
 from detectron2.structures import Boxes, Instances
 from detectron2.utils import comm
 from torch import Tensor, nn
@@ -13,15 +14,18 @@ from torch import Tensor, nn
 from wdc_sparsercnn.engine.backbones import freeze
 from wdc_sparsercnn.engine.config import loss_spec, model_spec
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.modeling import LossSpec, SparseRCNN, build_detector
-from wdc_sparsercnn.modeling.loss import detection_loss
+from wdc_sparsercnn.modeling import LOSSES, LossSpec, SparseRCNN, build_detector
 from wdc_sparsercnn.modeling.matcher import Targets
-from wdc_sparsercnn.modeling.resnet import ResNet
 
 
 @META_ARCH_REGISTRY.register()
 class WDCSparseRCNN(nn.Module):
-    """Takes and returns what Detectron2's `GeneralizedRCNN` does: losses in training, else instances."""
+    """Takes and returns what Detectron2's `GeneralizedRCNN` does: losses in training, else instances.
+
+    Args:
+        detector: the model, which `from_config` builds from the parts that a config names.
+        loss: names the loss, and weighs its terms.
+    """
 
     @configurable
     def __init__(self, *, detector: SparseRCNN, loss: LossSpec) -> None:
@@ -30,8 +34,9 @@ class WDCSparseRCNN(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        """The arguments for `cfg`."""
         detector = build_detector(model_spec(cfg))
-        freeze(find_resnet(detector), cfg)
+        freeze(detector, cfg)
         return {"detector": detector, "loss": loss_spec(cfg)}
 
     @property
@@ -47,7 +52,7 @@ class WDCSparseRCNN(nn.Module):
         truth = [sample["instances"] for sample in batched_inputs]
         targets = Targets.pad([x.gt_boxes.tensor for x in truth], [x.gt_classes for x in truth], self.device)
         count = self._mean_count(targets) if object_count is None else object_count
-        return detection_loss(self.detector(batch, sizes), targets, sizes, count, self.loss)
+        return LOSSES.get(self.loss.name)(self.detector(batch, sizes), targets, sizes, count, self.loss)
 
     @staticmethod
     def _mean_count(targets: Targets) -> Tensor:
@@ -57,11 +62,13 @@ class WDCSparseRCNN(nn.Module):
         return count.clamp(min=1) / comm.get_world_size()
 
 
-def find_resnet(model: nn.Module) -> ResNet:
-    for module in model.modules():
-        if isinstance(module, ResNet):
-            return module
-    raise InputError("ImageNet weights load only into a MODEL.BACKBONE.NAME that starts with build_wdc_")
+def build_from_config(cfg: CfgNode) -> nn.Module:
+    """Detectron2's `build_model`, which raises InputError for a setting that it refuses."""
+    try:
+        return build_model(cfg)
+    except (KeyError, AssertionError) as error:  # how Detectron2 refuses one
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(f"Detectron2 cannot build the model: {error!r} in `{place.line}`") from None
 
 
 def _as_output(sample: dict[str, Any], boxes: Tensor, scores: Tensor, labels: Tensor) -> dict[str, Instances]:

@@ -7,25 +7,23 @@ from detectron2.config import CfgNode
 from detectron2.modeling import build_model
 from torch import nn
 
+from wdc_sparsercnn.engine.meta_arch import build_from_config
 from wdc_sparsercnn.engine.run import set_class_count
 from wdc_sparsercnn.engine.run_folder import RunFolder
 from wdc_sparsercnn.engine.weights import (
     check_trained_weights,
+    imagenet_file,
     load_imagenet_weights,
     load_trained_weights,
     trained_path,
 )
-from wdc_sparsercnn.errors import InputError
 
 
 def check_model(cfg: CfgNode) -> None:
     """Raise InputError if the model cannot be built, or its starting weights do not fit. No GPU is touched."""
     cfg = cfg.clone()
     cfg.MODEL.DEVICE = "cpu"
-    try:
-        model = build_model(cfg)
-    except (KeyError, AssertionError) as error:  # how Detectron2 refuses a setting
-        raise InputError(f"Detectron2 cannot build the model: {error!r}") from None
+    model = build_from_config(cfg)
     if cfg.MODEL.WEIGHTS:
         check_trained_weights(cfg, model, cfg.MODEL.WEIGHTS)
     elif weights_file(cfg):
@@ -36,8 +34,7 @@ def weights_file(cfg: CfgNode) -> Path | None:
     """The file that a run starts from. None for random weights, or for a name that timm downloads."""
     if cfg.MODEL.WEIGHTS:
         return trained_path(cfg.MODEL.WEIGHTS)
-    path = Path(cfg.MODEL.RESNETS.IMAGENET_WEIGHTS).expanduser()
-    return path if path.is_file() or path.suffix in (".safetensors", ".pth", ".pt", ".bin", ".pkl") else None
+    return imagenet_file(cfg.MODEL.RESNETS.IMAGENET_WEIGHTS)
 
 
 def trained_model(cfg: CfgNode, class_names: Sequence[str]) -> nn.Module:

@@ -6,12 +6,14 @@ import socket
 import sys
 from collections.abc import Callable
 from datetime import timedelta
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from torch import multiprocessing
 
 from wdc_sparsercnn.errors import InputError, report_errors
+from wdc_sparsercnn.user_code import IMPORTED, import_files
 
 _TIMEOUT = timedelta(minutes=60)  # the others wait while the main process checks images or saves
 
@@ -25,7 +27,13 @@ def launch(
     machine_rank: int = 0,
     url: str = "auto",
 ) -> int:
-    """Run `main` in `processes` processes on this machine, or in this one under torchrun. Returns the status."""
+    """Run `main` in `processes` processes on this machine, or in this one under torchrun. Returns the status.
+
+    Args:
+        main: it is pickled for each new process, which first imports the files of `--import`.
+        cuda: whether each process takes a GPU.
+        machines, machine_rank, url: how many machines take part, which this is, and the first one's address.
+    """
     if "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ:
         local_rank, rank, world = (int(os.environ[name]) for name in ("LOCAL_RANK", "RANK", "WORLD_SIZE"))
         return _join_and_run(main, cuda, "env://", local_rank, rank, world)
@@ -42,7 +50,7 @@ def launch(
             url = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
     threads = max(1, torch.get_num_threads() // processes)
-    arguments = main, cuda, url, machine_rank * processes, processes * machines, threads
+    arguments = main, cuda, url, machine_rank * processes, processes * machines, threads, list(IMPORTED)
     children = multiprocessing.start_processes(_child, arguments, processes, join=False)
 
     def forward(number: int, frame: object) -> None:
@@ -61,9 +69,17 @@ def launch(
 
 
 def _child(
-    local_rank: int, main: Callable[[], int], cuda: bool, url: str, first_rank: int, world: int, threads: int
+    local_rank: int,
+    main: Callable[[], int],
+    cuda: bool,
+    url: str,
+    first_rank: int,
+    world: int,
+    threads: int,
+    imports: list[Path],
 ) -> None:
     torch.set_num_threads(threads)
+    import_files(imports)
     sys.exit(report_errors(lambda: _join_and_run(main, cuda, url, local_rank, first_rank + local_rank, world)))
 
 

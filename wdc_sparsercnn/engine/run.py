@@ -11,15 +11,15 @@ from typing import Any
 import torch
 import yaml
 from detectron2.config import CfgNode
-from detectron2.modeling import build_model
 from detectron2.utils import comm
 
 from wdc_sparsercnn.engine.evaluator import evaluate_model, precision_of, results_file
+from wdc_sparsercnn.engine.meta_arch import build_from_config
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.run_folder import RunFolder, check_same_run, read_tensors
 from wdc_sparsercnn.engine.step import sum_over_processes
 from wdc_sparsercnn.engine.trainer import Trainer
-from wdc_sparsercnn.engine.weights import load_imagenet_weights, load_trained_weights
+from wdc_sparsercnn.engine.weights import load_imagenet_weights, load_trained_weights, subclass_name
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.files import unused_path
 from wdc_sparsercnn.ops import kernel_name
@@ -81,11 +81,13 @@ def _load_data(cfg: CfgNode, *, training: bool) -> RunData:
 
 
 def _build(cfg: CfgNode) -> torch.nn.Module:
-    model, device, dtype = build_model(cfg), torch.device(cfg.MODEL.DEVICE), precision_of(cfg)
+    model, device, dtype = build_from_config(cfg), torch.device(cfg.MODEL.DEVICE), precision_of(cfg)
     logger.info(
         f"{sum(x.numel() for x in model.parameters()) / 1e6:.1f}M parameters on {comm.get_world_size()} x {device}, "
         f"{torch.get_num_threads()} threads, {dtype}, {kernel_name(device, dtype)} kernels, PyTorch {torch.__version__}"
     )
+    if name := subclass_name(model):
+        logger.warning(f"{name} is a subclass, so only the trainer can run its weights. Registered parts run anywhere.")
     return model
 
 

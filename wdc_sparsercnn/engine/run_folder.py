@@ -12,7 +12,8 @@ import torch
 import yaml
 from detectron2.config import CfgNode
 
-from wdc_sparsercnn.engine.config import add_wdc_config, flatten
+from wdc_sparsercnn.engine.config import add_wdc_config, as_it_ran, flatten
+from wdc_sparsercnn.engine.unread_keys import unread_keys
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.files import write_text
 from wdc_sparsercnn.outputs.publishing import OutputFolder, written_by_then
@@ -151,7 +152,7 @@ def config_changes(cfg: CfgNode, saved_config: str) -> dict[str, str]:
     """Each key that differs from a saved config, described. A key of ours that is newer had its default then."""
     defaults = CfgNode()
     add_wdc_config(defaults)
-    saved = dict(flatten(defaults)) | dict(flatten(yaml.safe_load(saved_config)))
+    saved = dict(flatten(defaults)) | as_it_ran(dict(flatten(yaml.safe_load(saved_config))))
     return {
         key: f"{key} was {saved[key]!r} and is now {value!r}"
         for key, value in flatten(yaml.safe_load(cfg.dump()))
@@ -175,8 +176,9 @@ def check_same_run(cfg: CfgNode, saved_config: str, checkpoint: Path) -> None:
     datasets = yaml.safe_load(saved_config)["DATASETS"]
     moved = [f"DATASETS.{key}" for key in ("TRAIN", "VAL") if only_folders_differ(datasets[key], cfg.DATASETS[key])]
     free = *_FREE_KEYS, *moved
-    changes = [text for key, text in config_changes(cfg, saved_config).items() if not key.startswith(free)]
-    if changes:
+    changed = {key: text for key, text in config_changes(cfg, saved_config).items() if not key.startswith(free)}
+    unread = unread_keys(cfg, changed)
+    if changes := [text for key, text in changed.items() if key not in unread]:
         raise InputError(
             f"the config no longer fits {checkpoint}: {'; '.join(changes)}. Restore it, or start a new run "
             f"from these weights with MODEL.WEIGHTS {checkpoint} and another OUTPUT_DIR."

@@ -9,6 +9,7 @@ from detectron2.utils import comm
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from wdc_sparsercnn.engine.config import has_only_our_parts
 from wdc_sparsercnn.engine.evaluator import precision_of
 from wdc_sparsercnn.engine.loader import Batch
 from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
@@ -17,12 +18,15 @@ from wdc_sparsercnn.runtime import autocast
 
 
 def sum_over_processes(values: Tensor) -> Tensor:
+    """Sum `values` in place over all processes, and return them."""
     if comm.get_world_size() > 1:
         dist.all_reduce(values)
     return values
 
 
 class Stepper:
+    """Trains `model`, which Detectron2 has built from `cfg`, one batch at a time."""
+
     def __init__(self, cfg: CfgNode, model: nn.Module) -> None:
         self.device, self.dtype = torch.device(cfg.MODEL.DEVICE), precision_of(cfg)
         self.parts = cfg.SOLVER.ACCUMULATION_STEPS
@@ -30,7 +34,10 @@ class Stepper:
         if comm.get_world_size() > 1:
             if cfg.MODEL.RESNETS.NORM == "SyncBN" and self.device.type == "cuda":
                 _synchronize_norms(model)
-            self.model: nn.Module = DistributedDataParallel(model, broadcast_buffers=False)
+            # Other parts may hold layers that no loss reaches, as some timm models do.
+            self.model: nn.Module = DistributedDataParallel(
+                model, broadcast_buffers=False, find_unused_parameters=not has_only_our_parts(cfg)
+            )
         else:
             self.model = model
         self.solver = Solver(cfg, model, self.dtype)
@@ -51,6 +58,7 @@ class Stepper:
         return totals
 
     def __call__(self, batch: Batch, step: int) -> dict[str, Tensor]:
+        """Take step number `step` on this process's share of a batch, and return its losses."""
         losses = self.accumulate(batch)
         self.solver.step(step)
         return losses

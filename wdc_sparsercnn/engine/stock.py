@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 
 from detectron2.config import CfgNode
-from detectron2.layers import ShapeSpec
-from detectron2.modeling import build_backbone
 from detectron2.modeling.poolers import ROIPooler
 from detectron2.structures import Boxes
-from torch import Tensor, nn
+from torch import Tensor, contiguous_format, nn
 
 from wdc_sparsercnn.engine.config import model_spec
 from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
@@ -17,6 +15,8 @@ _LEVELS = (2, 3, 4, 5)
 
 
 class StockPooler(nn.Module):
+    """Detectron2's pooler, with the arguments and the result of our `Pooler`."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.pooler = ROIPooler(spec.roi_size, [0.5**level for level in _LEVELS], spec.roi_samples, "ROIAlignV2")
@@ -26,25 +26,17 @@ class StockPooler(nn.Module):
         return pooled.flatten(2).mT.unflatten(0, boxes.shape[:2])
 
 
-class _StockBackbone(nn.Module):
-    def __init__(self, cfg: CfgNode) -> None:
-        super().__init__()
-        self.fpn = build_backbone(cfg, ShapeSpec(channels=3))
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        maps = self.fpn(images.contiguous())
-        return [maps[f"p{level}"] for level in _LEVELS]
-
-
 def build_stock_model(cfg: CfgNode, *, frozen: bool) -> WDCSparseRCNN:
     """`cfg` is `sparse_rcnn.yaml`. Its head and loss are ours, which use only stock operators.
 
     With `frozen`, the norms, the stem and res2 do not train, which is the official setting.
     """
-    model = WDCSparseRCNN(cfg)
     cfg = cfg.clone()
     cfg.MODEL.BACKBONE.NAME = "build_resnet_fpn_backbone"
-    cfg.MODEL.FPN.IN_FEATURES = list(cfg.MODEL.RESNETS.OUT_FEATURES)
     cfg.MODEL.RESNETS.NORM, cfg.MODEL.BACKBONE.FREEZE_AT = ("FrozenBN", 2) if frozen else ("BN", 0)
-    model.detector.backbone, model.detector.pooler = _StockBackbone(cfg), StockPooler(model_spec(cfg))
+    model = WDCSparseRCNN(cfg)
+    model.detector.pooler = StockPooler(model_spec(cfg))
+    # The official code keeps the channels first.
+    model.detector.backbone.to(memory_format=contiguous_format)
+    model.detector.backbone.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     return model.to(cfg.MODEL.DEVICE)

@@ -1,73 +1,115 @@
-"""The weights that a run starts from."""
+"""The weights that a run starts from, and those that it ends with."""
 
 import dataclasses
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import yaml
+from detectron2 import modeling as detectron2_modeling
 from detectron2.config import CfgNode
 from torch import Tensor, nn
 
-from wdc_sparsercnn.engine.baseline_file import read_baseline, save_baseline
 from wdc_sparsercnn.engine.config import MODEL_KEYS, model_spec
-from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN, find_resnet
+from wdc_sparsercnn.engine.meta_arch import WDCSparseRCNN
 from wdc_sparsercnn.engine.run_folder import config_changes, read_tensors
 from wdc_sparsercnn.errors import InputError
-from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_weights
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, BaselineFile, ModelFile, check_weights, read_weights
 from wdc_sparsercnn.modeling import ModelSpec
 from wdc_sparsercnn.modeling.imagenet import load_imagenet
+from wdc_sparsercnn.modeling.resnet import ResNet
+from wdc_sparsercnn.modeling.timm_network import TimmNetwork
 
 logger = logging.getLogger(__name__)
 _PREFIX = "detector."
 # The same weights serve any value of these. A wrong number of learned proposals shows in the shapes.
-_FREE_FIELDS = {"num_classes", "min_size", "max_size", "scale", "num_proposals", "train_proposals"}
+_FREE_FIELDS = ("num_classes", "min_size", "max_size", "scale", "num_proposals", "train_proposals")
+_FREE_KEYS = {*map(MODEL_KEYS.get, _FREE_FIELDS), "MODEL.BACKBONE.FREEZE_AT"}
 # In Detectron2's detectors these change what the weights mean, and need not change their shapes.
 _BASELINE_KEYS = re.compile(r"META_ARCHITECTURE|PIXEL_|ANCHOR_GENERATOR|IN_FEATURES|POOLER_|BBOX_REG_WEIGHTS")
 
 
-def to_model_file(cfg: CfgNode, weights: Mapping[str, Tensor], class_names: list[str], threshold: float) -> ModelFile:
-    bare = {name.removeprefix(_PREFIX): tensor for name, tensor in weights.items()}
-    return ModelFile(model_spec(cfg), class_names, threshold, bare, cfg.MODEL.SPARSE_RCNN.SCREEN)
+def subclass_name(model: nn.Module) -> str:
+    """The name of the model's class if that derives from ours, and else "". `Detector` could not rebuild it."""
+    return type(model).__name__ if isinstance(model, WDCSparseRCNN) and type(model) is not WDCSparseRCNN else ""
 
 
 def save_model(path: Path, cfg: CfgNode, model: nn.Module, class_names: list[str], threshold: float) -> None:
-    if isinstance(model, WDCSparseRCNN):
-        to_model_file(cfg, model.state_dict(), class_names, threshold).save(path)
+    """Write a model file, or for any class but our own one that only the trainer reads.
+
+    Args:
+        model: built from `cfg`.
+        threshold: the score threshold that `Detector` takes by default.
+    """
+    if type(model) is WDCSparseRCNN:
+        weights = model.detector.state_dict()
+        ModelFile(model_spec(cfg), class_names, threshold, weights, cfg.MODEL.SPARSE_RCNN.SCREEN).save(path)
     else:
-        save_baseline(path, cfg, model.state_dict(), class_names)
+        BaselineFile(cfg.dump(), class_names, model.state_dict(), subclass_name(model)).save(path)
 
 
-def _read_imagenet(source: str) -> Mapping[str, Tensor]:
+def imagenet_file(source: str) -> Path | None:
+    """The file that a value of MODEL.RESNETS.IMAGENET_WEIGHTS names. None for a name that timm downloads."""
     path = Path(source).expanduser()
-    if path.suffix == ".safetensors":
-        try:
-            return safetensors.torch.load_file(path)
-        except safetensors.SafetensorError as error:
-            raise InputError(f"{path} cannot be read: {error}") from None
-    if path.is_file() or "/" in source or path.suffix in (".pth", ".pt", ".bin", ".pkl"):
-        contents = read_tensors(path)
-        return contents.get("state_dict", contents)
-    import timm  # slow to import, and needed only here
+    is_path = path.is_file() or "/" in source or path.suffix in (".safetensors", ".pth", ".pt", ".bin", ".pkl")
+    return path if is_path else None
 
+
+@contextmanager
+def _fetching(source: str) -> Iterator[None]:
     try:
-        return timm.create_model(source, pretrained=True).state_dict()
+        yield
     except Exception as error:  # timm passes on whatever its download library raises
+        cause = " ".join(str(error).split())[:200]
         raise InputError(
-            f"the ImageNet weights {source} could not be fetched ({str(error).splitlines()[0]}). Set "
+            f"the ImageNet weights {source} could not be loaded ({cause}). Set "
             'MODEL.RESNETS.IMAGENET_WEIGHTS to a local torchvision or timm file, or to "" for random weights.'
         ) from None
 
 
+def _read_imagenet(source: str) -> Mapping[str, Tensor]:
+    if (path := imagenet_file(source)) is None:
+        import timm  # slow to import
+
+        with _fetching(source):
+            return timm.create_model(source, pretrained=True).state_dict()
+    if path.suffix != ".safetensors":
+        contents = read_tensors(path)
+        return contents.get("state_dict", contents)
+    try:
+        return safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+
+
 def load_imagenet_weights(cfg: CfgNode, model: nn.Module) -> None:
+    """Load MODEL.RESNETS.IMAGENET_WEIGHTS into the ResNet or the timm model in `model`, which was built from `cfg`."""
     source = cfg.MODEL.RESNETS.IMAGENET_WEIGHTS
-    if not source:
-        logger.info("Starting from random weights")
-        return
-    source = f"resnet{cfg.MODEL.RESNETS.DEPTH}.tv_in1k" if source == "auto" else source
-    report = load_imagenet(find_resnet(model), _read_imagenet(source), source)
+    kinds = ResNet | detectron2_modeling.ResNet | TimmNetwork
+    network = next((module for module in model.modules() if isinstance(module, kinds)), None)
+    if not source or (network is None and source == "auto"):
+        logger.info(f"Starting from the weights that {cfg.MODEL.BACKBONE.NAME} builds, with none from ImageNet")
+    elif network is None:
+        raise InputError(
+            f"MODEL.RESNETS.IMAGENET_WEIGHTS is {source}, but {cfg.MODEL.BACKBONE.NAME} has no ResNet or timm model"
+        )
+    elif isinstance(network, TimmNetwork):
+        source, weights = (network.name, None) if source == "auto" else (source, _read_imagenet(source))
+        with _fetching(source):
+            network.load_pretrained(weights)
+        logger.info(f"Loaded {source}. The pyramid and the head are new.")
+    else:
+        _load_resnet(cfg, network, f"resnet{cfg.MODEL.RESNETS.DEPTH}.tv_in1k" if source == "auto" else source)
+
+
+def _load_resnet(cfg: CfgNode, resnet: nn.Module, source: str) -> None:
+    if not isinstance(resnet, ResNet) and cfg.MODEL.RESNETS.STRIDE_IN_1X1 and cfg.MODEL.RESNETS.DEPTH >= 50:
+        raise InputError(f"the ImageNet weights {source} need MODEL.RESNETS.STRIDE_IN_1X1 False")
+    report = load_imagenet(resnet, _read_imagenet(source), source)
     how = "keep" if cfg.MODEL.WDC.KEEP_KERNEL else "are fitted to"
     wdc = f"; {report.fitted} WDC layers {how} their 3x3 kernel, and the rest of each is new" if report.fitted else ""
     logger.info(f"Loaded {source}: every norm and {report.copied} convolutions{wdc}. The pyramid and the head are new.")
@@ -75,35 +117,46 @@ def load_imagenet_weights(cfg: CfgNode, model: nn.Module) -> None:
 
 def _read_trained(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights, and as much as the file has of their `spec`, `config` and `class_names`."""
-    if path.suffix != ".safetensors":
-        state = read_tensors(path)
-    elif path.is_file() and (baseline := read_baseline(path)):
-        state = baseline
-    else:
-        file = ModelFile.load(path)
+    if path.suffix == ".safetensors":
+        file = read_weights(path)
+        if isinstance(file, BaselineFile):
+            return dict(file.weights), vars(file)
         weights = {_PREFIX + name: tensor for name, tensor in file.weights.items()}
         return weights, {"spec": dataclasses.asdict(file.spec), "class_names": file.class_names}
+    state = read_tensors(path)
     weights = {**state.get("model", state), **state.get("solver", {}).get("average", {})}
     if not all(isinstance(tensor, Tensor) for tensor in weights.values()):
         raise InputError(f"{path} is neither a checkpoint nor a state dict")
     return weights, state
 
 
+def _spec_keys(spec: ModelSpec) -> dict[str, Any]:
+    """A spec as config keys. Its parts go by their names, however they were chosen."""
+    named = dataclasses.replace(
+        spec, neck_layer=spec.neck_layer_name, interaction=spec.interaction_name, deformable_fpn=True, pema=True
+    )
+    return {key: getattr(named, field) for field, key in MODEL_KEYS.items()} | spec.settings | spec.detectron2_keys
+
+
 def _misfits(cfg: CfgNode, model: nn.Module, trained: dict[str, Any]) -> list[str]:
     """The settings that differ from those of training, where that matters to the weights."""
-    if "config" in trained and not (isinstance(model, WDCSparseRCNN) and "spec" in trained):
-        return [text for key, text in config_changes(cfg, trained["config"]).items() if _BASELINE_KEYS.search(key)]
-    if "spec" not in trained:
-        return []
-    ours = dataclasses.asdict(model_spec(cfg))
+    changes = config_changes(cfg, trained["config"]) if "config" in trained else {}
+    if not (isinstance(model, WDCSparseRCNN) and "spec" in trained):
+        ours = _spec_keys(model_spec(cfg)).keys() - _FREE_KEYS if subclass_name(model) else ()
+        return [text for key, text in changes.items() if _BASELINE_KEYS.search(key) or key in ours]
+    now, then = _spec_keys(model_spec(cfg)), _spec_keys(ModelSpec.from_dict(trained["spec"]))
+    key = "MODEL.META_ARCHITECTURE"
+    if key in changes and yaml.safe_load(trained["config"])["MODEL"]["META_ARCHITECTURE"] != WDCSparseRCNN.__name__:
+        return [changes[key]]  # a subclass may start from our class, but its own weights may need its changes
     return [
-        f"{MODEL_KEYS[field]} is {ours[field]!r} but was {value!r} in training"
-        for field, value in dataclasses.asdict(ModelSpec.from_dict(trained["spec"])).items()
-        if value != ours[field] and field not in _FREE_FIELDS
+        f"{key} is {now.get(key, 'unset')!r} but was {then.get(key, 'unset')!r} in training"
+        for key in then | now
+        if now.get(key) != then.get(key) and key not in _FREE_KEYS
     ]
 
 
 def trained_path(source: str) -> Path:
+    """The file that a value of MODEL.WEIGHTS names."""
     return SHIPPED_MODEL if source == "shipped" else Path(source).expanduser()
 
 
@@ -118,7 +171,12 @@ def check_trained_weights(cfg: CfgNode, model: nn.Module, source: str) -> tuple[
 def load_trained_weights(
     cfg: CfgNode, model: nn.Module, source: str, class_names: Sequence[str], *, fine_tune: bool
 ) -> None:
-    """Load a model file or a checkpoint whole. Only fine-tuning may change the classes."""
+    """Load a model file or a checkpoint whole into `model`, which was built from `cfg`, or raise InputError.
+
+    Args:
+        source: a value of MODEL.WEIGHTS.
+        class_names: those of the data. They may differ from the file's only with `fine_tune`.
+    """
     path, (weights, trained) = trained_path(source), check_trained_weights(cfg, model, source)
     expected, trained_names = model.state_dict(), trained.get("class_names")
     if trained_names is not None and not same_classes(trained_names, class_names):

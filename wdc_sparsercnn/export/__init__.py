@@ -12,7 +12,6 @@ from wdc_sparsercnn.export.network import trace_network
 from wdc_sparsercnn.files import atomic_write
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
 from wdc_sparsercnn.inference.predictor import Predictor
-from wdc_sparsercnn.modeling import build_detector
 from wdc_sparsercnn.modeling.wavelets import HAAR, NO_WAVELET
 
 _MOST_BYTES = 2 * 10**9  # an ONNX file holds 2 GiB, graph included
@@ -30,8 +29,7 @@ def export_onnx(output: Path, source: Path = SHIPPED_MODEL) -> None:
     file = ModelFile.load(source)
     _check_exportable(file, source)
     detector = Predictor(file, torch.device("cpu"), torch.float32, source)
-    network = build_detector(file.spec)  # the detector's own layers are packed for the CPU, and cannot be traced
-    network.load_state_dict(file.weights)
+    network = file.build(source)  # the detector's own layers are packed for the CPU, and cannot be traced
     with atomic_write(output) as stream:  # opened first, so that a folder we cannot write to fails at once
         model = assemble(trace_network(network), file).SerializeToString()
         onnx.checker.check_model(model)

@@ -4,10 +4,13 @@ Float32 runs on our own kernels. Bfloat16 runs on the oneDNN operators that `tor
 Calling them directly needs no compiler.
 """
 
+from typing import TypeGuard
+
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.layers import ConvNorm
+from wdc_sparsercnn import modeling
+from wdc_sparsercnn.modeling.layers import ConvNorm, is_exactly
 from wdc_sparsercnn.modeling.resnet import PoolReLU
 from wdc_sparsercnn.modeling.wdc import TapPredictor
 from wdc_sparsercnn.ops.cpu.context import normalized_depthwise
@@ -15,8 +18,15 @@ from wdc_sparsercnn.ops.cpu.convolve import DirectConvolution, max_pool_relu
 from wdc_sparsercnn.ops.cpu.winograd import WinogradConvolution
 
 _onednn = torch.ops.mkldnn
+_OPERATORS = (
+    "_is_mkldnn_bf16_supported",
+    "_reorder_convolution_weight",
+    "_get_mkldnn_serialized_md",
+    "_convolution_pointwise",
+    "_convolution_pointwise_",
+)
 _SHAPES_REMEMBERED = 256
-_NO_RESIDUAL = torch.empty(0)
+_NO_RESIDUAL = torch.empty(0, dtype=torch.float32)
 
 
 class _OneDNNConv(nn.Module):
@@ -94,21 +104,46 @@ def _conv(weight: Tensor, bias: Tensor | None, stride: int, relu: bool, dtype: t
     return _OneDNNConv(weight, bias, stride, relu, dtype)
 
 
+def _is_ordinary(conv: nn.Module) -> TypeGuard[nn.Conv2d]:
+    """Whether it is all that the packed layers compute: square, dense, and padded with zeros to keep the size."""
+    if not is_exactly(conv, nn.Conv2d):
+        return False
+    size, stride = conv.kernel_size[0], conv.stride[0]
+    settings = conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups, conv.padding_mode
+    return size % 2 == 1 and settings == ((size, size), (stride, stride), (size // 2, size // 2), (1, 1), 1, "zeros")
+
+
 def _pack(layer: nn.Module, dtype: torch.dtype) -> nn.Module | None:
-    if isinstance(layer, TapPredictor):
-        return _PackedTaps(layer, dtype)
-    if isinstance(layer, PoolReLU):
+    if is_exactly(layer, TapPredictor):
+        return _PackedTaps(layer, dtype) if _is_as_built(layer) else None
+    if is_exactly(layer, PoolReLU):
         return _Pool()
-    conv, relu = (layer.conv, layer.relu) if isinstance(layer, ConvNorm) else (layer, False)
-    return _conv(conv.weight, conv.bias, conv.stride[0], relu, dtype) if isinstance(conv, nn.Conv2d) else None
+    is_folded = is_exactly(layer, ConvNorm) and is_exactly(layer.norm, nn.Identity)
+    conv, relu = (layer.get_submodule("conv"), bool(layer.relu)) if is_folded else (layer, False)
+    return _conv(conv.weight, conv.bias, conv.stride[0], relu, dtype) if _is_ordinary(conv) else None
+
+
+def _is_as_built(taps: TapPredictor) -> bool:
+    context, linears = taps.context, (taps.offset, taps.modulation)
+    is_depthwise = is_exactly(context, nn.Conv2d) and context.weight.shape[1:] == (1, 3, 3)
+    return is_depthwise and context.padding == (1, 1) and all(is_exactly(x, nn.Linear) for x in linears)
+
+
+def _pack_children(parent: nn.Module, dtype: torch.dtype, in_ours: bool) -> None:
+    """Only our own modules have theirs replaced. Another may use a child's weights, or count on its layout."""
+    if type(parent) not in (nn.Sequential, nn.ModuleList, nn.ModuleDict):
+        in_ours = type(parent).__module__.startswith(modeling.__name__) and not isinstance(parent, TapPredictor)
+    for name, child in parent.named_children():
+        if in_ours and (packed := _pack(child, dtype)) is not None:
+            setattr(parent, name, packed)
+        else:
+            _pack_children(child, dtype, in_ours)
 
 
 def pack_layers(model: nn.Module, dtype: torch.dtype) -> None:
-    """Replace the layers of a model whose norms are folded. For bfloat16, only if this PyTorch has oneDNN for it."""
-    if dtype != torch.float32 and not (torch.backends.mkldnn.is_available() and _onednn._is_mkldnn_bf16_supported()):
-        return
-    for name, child in model.named_children():
-        if (packed := _pack(child, dtype)) is None:
-            pack_layers(child, dtype)
-        else:
-            setattr(model, name, packed)
+    """Replace the layers of a model whose norms are folded.
+
+    For bfloat16 that needs oneDNN's private operators. Without them the model keeps PyTorch's own layers.
+    """
+    if dtype == torch.float32 or (all(hasattr(_onednn, x) for x in _OPERATORS) and _onednn._is_mkldnn_bf16_supported()):
+        _pack_children(model, dtype, in_ours=False)

@@ -1,10 +1,11 @@
-"""The model file: one safetensors file with the weights and all that is needed to use them."""
+"""Model files: one safetensors file with the weights, and in its metadata all that is needed to use them."""
 
 import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -13,60 +14,103 @@ from torch import Tensor
 
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.files import atomic_write
-from wdc_sparsercnn.modeling import ModelSpec
+from wdc_sparsercnn.modeling import ModelSpec, SparseRCNN, build_detector
+from wdc_sparsercnn.runtime import survive_fork
 
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parents[1] / "weights" / "ssdd.safetensors"
-_KEY, BASELINE_KEY = "wdc_sparsercnn", "wdc_sparsercnn_baseline"
+_MODEL_KEY, _BASELINE_KEY = "wdc_sparsercnn", "wdc_sparsercnn_baseline"
 
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A model that `Detector` can run. It names its parts, and holds no code."""
+
     spec: ModelSpec
     class_names: list[str]
     score_threshold: float
-    weights: Mapping[str, Tensor]
+    weights: Mapping[str, Tensor]  # the state dict of a `SparseRCNN`
     screen: bool = False  # whether the empty-sea screen is known to pass all that the model finds
 
     def save(self, path: Path) -> None:
-        header = {
-            "format_version": FORMAT_VERSION,
-            "spec": dataclasses.asdict(self.spec),
-            "class_names": self.class_names,
-            "score_threshold": self.score_threshold,
-            "screen": self.screen,
-        }
-        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self.weights.items()}
-        with atomic_write(path) as file:
-            file.write(safetensors.torch.save(tensors, {_KEY: json.dumps(header)}))
+        """Write the file whole or not at all."""
+        _write(path, _MODEL_KEY, vars(self) | {"spec": dataclasses.asdict(self.spec)})
 
-    @classmethod
-    def load(cls, path: Path) -> "ModelFile":
-        """Reads only JSON and raw numbers, so no code in the file can run."""
-        if not path.is_file():
-            raise InputError(f"{path}: there is no such model file")
-        metadata: dict[str, str] = {}
-        try:
-            with safetensors.safe_open(path, "pt") as file:
-                header = json.loads((metadata := file.metadata() or {})[_KEY])
-                weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if header["format_version"] > FORMAT_VERSION:
-                raise ValueError(f"format version {header['format_version']} needs a newer wdc-sparsercnn")
-            spec = ModelSpec.from_dict(header["spec"])
-            class_names, threshold = list(map(str, header["class_names"])), float(header["score_threshold"])
-            model = cls(spec, class_names, threshold, weights, header.get("screen") is True)
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
-            if BASELINE_KEY in metadata:
-                raise InputError(f"{path} is a baseline, which only the trainer runs. Use its COCO results") from None
-            cause = f"it lacks the entry {error}" if isinstance(error, KeyError) else error
+    @staticmethod
+    def load(path: Path) -> "ModelFile":
+        """Read a file, or raise InputError naming it."""
+        file = read_weights(path)
+        if isinstance(file, ModelFile):
+            return file
+        if file.subclass:
             raise InputError(
-                f"{path} cannot be read as a model file, such as the model.safetensors that training writes: {cause}"
-            ) from None
-        if not 0 <= model.score_threshold <= 1:
-            raise InputError(f"{path} has the score threshold {model.score_threshold}, which is not from 0 to 1")
-        if len(model.class_names) != spec.num_classes:
-            raise InputError(f"{path} names {len(model.class_names)} classes for a model of {spec.num_classes}")
-        return model
+                f"{path} was trained as {file.subclass}, whose changes to WDCSparseRCNN a model file cannot name, so "
+                "only the trainer runs it. Use its COCO results, or register the changes as parts"
+            )
+        raise InputError(f"{path} is a baseline, which only the trainer runs. Use its COCO results")
+
+    def build(self, source: object = "the model") -> SparseRCNN:
+        """The model on the CPU, in eval mode and with its weights. Errors call the file `source`."""
+        try:
+            with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
+                model = build_detector(self.spec)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+        if lost := self.spec.settings.keys() - self.spec.part_keys.keys():
+            raise InputError(f"{source} was trained with {', '.join(sorted(lost))}, which no part of it now has")
+        check_weights(model.state_dict(), self.weights, source)
+        model.load_state_dict(self.weights)
+        return model.eval().requires_grad_(False)
+
+
+@dataclass(frozen=True)
+class BaselineFile:
+    """The weights of any other meta-architecture, which only the trainer runs."""
+
+    config: str  # the run's, as YAML
+    class_names: list[str]
+    weights: Mapping[str, Tensor]
+    subclass: str = ""  # its name, if it is a subclass of ours
+
+    def save(self, path: Path) -> None:
+        """Write the file whole or not at all."""
+        _write(path, _BASELINE_KEY, vars(self))
+
+
+def _write(path: Path, key: str, fields: Mapping[str, Any]) -> None:
+    header = {"format_version": FORMAT_VERSION, **fields}
+    # Copies, since safetensors refuses the layers that a user's part may share.
+    tensors = {name: x.detach().cpu().contiguous().clone() for name, x in header.pop("weights").items()}
+    with atomic_write(path) as file:
+        file.write(safetensors.torch.save(tensors, {key: json.dumps(header)}))
+
+
+def read_weights(path: Path) -> ModelFile | BaselineFile:
+    """Either kind of file, or InputError. Only JSON and raw numbers are read, so no code in the file can run."""
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such model file")
+    survive_fork()
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            is_baseline = _BASELINE_KEY in (metadata := file.metadata() or {})
+            header = json.loads(metadata[_BASELINE_KEY if is_baseline else _MODEL_KEY])
+            weights = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if header["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"format version {header['format_version']} needs a newer wdc-sparsercnn")
+        class_names = list(map(str, header["class_names"]))
+        if is_baseline:
+            return BaselineFile(str(header["config"]), class_names, weights, str(header.get("subclass", "")))
+        spec, threshold = ModelSpec.from_dict(header["spec"]), float(header["score_threshold"])
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
+        cause = f"it lacks the entry {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{path} cannot be read as a model file, such as the model.safetensors that training writes: {cause}"
+        ) from None
+    if not 0 <= threshold <= 1:
+        raise InputError(f"{path} has the score threshold {threshold}, which is not from 0 to 1")
+    if len(class_names) != spec.num_classes:
+        raise InputError(f"{path} names {len(class_names)} classes for a model of {spec.num_classes}")
+    return ModelFile(spec, class_names, threshold, weights, header.get("screen") is True)
 
 
 def check_weights(expected: Mapping[str, Tensor], weights: Mapping[str, Tensor], source: object) -> None:

@@ -12,10 +12,10 @@ import torch
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.resample import resize_short_side, with_channels
 from wdc_sparsercnn.inference.fold import fold_for_inference
-from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile, check_weights
-from wdc_sparsercnn.modeling import ModelSpec, build_detector
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
+from wdc_sparsercnn.modeling import ModelSpec
 from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE, MOST_OBJECTS
-from wdc_sparsercnn.runtime import autocast, choose_device, choose_precision, keep_freed_memory
+from wdc_sparsercnn.runtime import autocast, choose_device, choose_precision, survive_fork
 from wdc_sparsercnn.structures.detections import Detections
 
 MAX_PIXELS = 4096 * 4096
@@ -34,12 +34,7 @@ class Predictor:
         self.spec, self.class_names, self.score_threshold = file.spec, file.class_names, file.score_threshold
         self.device, self.dtype, self.source = device, dtype, source
         self.may_be_screened = file.screen
-        if device.type == "cpu":
-            keep_freed_memory()
-        with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
-            self._model = build_detector(file.spec)
-        check_weights(self._model.state_dict(), file.weights, source)
-        self._model.load_state_dict(file.weights)
+        self._model = file.build(source)
         fold_for_inference(self._model.to(device), dtype)
 
     @classmethod
@@ -98,6 +93,7 @@ class Predictor:
         Returns:
             For each image, a row for every proposal.
         """
+        survive_fork()
         with torch.inference_mode(), autocast(self.device, self.dtype):
             found = self._model.detect(*self._model.collate([torch.tensor(x).permute(2, 0, 1) for x in batch]))
         boxes, scores, labels = (column.cpu().numpy() for column in found)

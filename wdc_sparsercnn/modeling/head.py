@@ -6,12 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, NEVER_LOGIT, linear_norm_relu
+from wdc_sparsercnn.modeling.layers import CLASS_PRIOR_LOGIT, NEVER_LOGIT, init_linears, linear_norm_relu
 from wdc_sparsercnn.structures.boxes import apply_deltas, self_iou
 
 
 class SelfAttention(nn.Module):
-    """Attention among an image's proposals. With `overlap`, boxes that overlap attend to each other more."""
+    """Attention among an image's proposals.
+
+    Args:
+        width: of a proposal's features, which `num_heads` divides.
+        overlap: boxes that overlap attend to each other more.
+    """
 
     def __init__(self, width: int, num_heads: int, overlap: bool) -> None:
         super().__init__()
@@ -35,7 +40,12 @@ class SelfAttention(nn.Module):
 class Stage(nn.Module):
     """Self-attention, interaction with the RoI and a feed-forward block, then class and box towers.
 
-    `readout`, if given, maps the flattened RoI straight into the proposal feature, beside `interaction`.
+    Args:
+        interaction: one of `INTERACTIONS`. It keeps the weights that it was built with.
+        readout: if given, it maps the flattened RoI straight into the proposal feature, beside `interaction`.
+        width, feedforward: of a proposal's features, and inside the feed-forward block.
+        class_layers, box_layers: the depths of the towers.
+        delta_weights: the divisors of the four box deltas.
     """
 
     def __init__(
@@ -62,9 +72,9 @@ class Stage(nn.Module):
         self.box_tower = nn.Sequential(*(linear_norm_relu(width, width, False) for _ in range(box_layers)))
         self.classifier = nn.Linear(width, num_classes)
         self.deltas = nn.Linear(width, 4)
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear):
-                nn.init.xavier_uniform_(layer.weight)
+        for child in self.children():
+            if child is not interaction:
+                init_linears(child)
         nn.init.constant_(self.classifier.bias, CLASS_PRIOR_LOGIT)
 
     @torch.no_grad()
@@ -76,7 +86,17 @@ class Stage(nn.Module):
     def forward(
         self, queries: Tensor, rois: Tensor, boxes: Tensor, sizes: Tensor, is_filler: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns the new queries (N, R, width), class logits (N, R, classes) and boxes (N, R, 4)."""
+        """Refine R proposals in each of N images.
+
+        Args:
+            queries: (N, R, width).
+            rois: (N, R, bins, channels), pooled from `boxes` (N, R, 4).
+            sizes: (N, 2), each image's width and height.
+            is_filler: (N, R), the proposals that no other attends to and that score nothing.
+
+        Returns:
+            The new queries (N, R, width), class logits (N, R, classes) and boxes (N, R, 4).
+        """
         queries = self.norms[0](queries + self.attention(queries, boxes, is_filler))
         queries = queries + self.interaction(queries, rois, boxes, sizes)
         if self.readout is not None:

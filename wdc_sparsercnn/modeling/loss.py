@@ -6,6 +6,7 @@ from torch import Tensor
 
 from wdc_sparsercnn.modeling.matcher import Targets, hungarian_match
 from wdc_sparsercnn.modeling.proposals import DenseGuesses
+from wdc_sparsercnn.modeling.registry import LOSSES
 from wdc_sparsercnn.modeling.sparse_rcnn import Predictions
 from wdc_sparsercnn.modeling.spec import LossSpec
 from wdc_sparsercnn.structures.boxes import centre_and_size, corner_scale, generalized_iou, iou
@@ -14,10 +15,16 @@ from wdc_sparsercnn.structures.boxes import centre_and_size, corner_scale, gener
 _CORE_OF_OBJECT, _CORE_OF_STRIDE = 0.2, 1.0
 
 
+@LOSSES.register()
 def detection_loss(
     predictions: Predictions, targets: Targets, sizes: Tensor, object_count: Tensor | float, spec: LossSpec
 ) -> dict[str, Tensor]:
-    """Weighted losses, summed over the stages and divided by `object_count`."""
+    """Weighted losses by name, each a scalar that is summed over the stages.
+
+    Args:
+        sizes: (N, 2), each image's width and height.
+        object_count: what the losses are divided by, so that the split of a batch does not change its gradient.
+    """
     losses = _set_loss(predictions, targets, corner_scale(sizes), spec)
     if predictions.dense is not None:
         losses |= _dense_loss(predictions.dense, targets, spec)

@@ -19,6 +19,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def pad(cls, boxes: Sequence[Tensor], labels: Sequence[Tensor], device: torch.device) -> "Targets":
+        """From each image's boxes (n, 4) and labels (n), onto `device`."""
         # The spare image keeps G above zero in a batch of empty sea.
         columns = (
             [*boxes, boxes[0].new_zeros(1, 4)],

@@ -5,12 +5,15 @@ import math
 import torch
 from torch import Tensor, nn
 
-from wdc_sparsercnn.modeling.layers import linear_norm_relu
+from wdc_sparsercnn.modeling.layers import init_linears, linear_norm_relu
+from wdc_sparsercnn.modeling.registry import INTERACTIONS
+from wdc_sparsercnn.modeling.spec import ModelSpec
 from wdc_sparsercnn.structures.boxes import area, centre_and_size, corner_scale, from_centre
 
 _CENTRED_FRAME = 64.0  # pixels: about a ship's length
 
 
+@INTERACTIONS.register()
 class PositionEncodedAttention(nn.Module):
     """Each proposal is one query over the bins of its own RoI.
 
@@ -18,33 +21,25 @@ class PositionEncodedAttention(nn.Module):
     No bin is ever projected, which is the same function for a twentieth of the arithmetic.
 
     Args:
-        bin_embedding: tell the bins apart by a learned embedding and bias.
-        centred_position: encode each box in a fixed frame around itself, not in the image's frame.
+        spec: with `bin_embedding`, the bins are told apart by a learned embedding and bias. With
+            `centred_position`, each box is encoded in a fixed frame around itself, not in the image's frame.
     """
 
-    def __init__(
-        self,
-        *,
-        width: int,
-        channels: int,
-        num_heads: int,
-        roi_size: int,
-        bin_embedding: bool,
-        centred_position: bool,
-    ) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.num_heads = num_heads
-        self.centred_position = centred_position
+        width, channels = spec.width, spec.fpn_channels
+        self.num_heads, self.centred_position = spec.num_heads, spec.centred_position
         self.position = linear_norm_relu(5, channels)
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(channels, width, bias=False)  # a key bias would cancel in the softmax
         self.value = nn.Linear(channels, width)
         self.output = nn.Linear(width, width)
-        self.bins = nn.Embedding(roi_size**2, channels) if bin_embedding else None
-        self.bin_bias = nn.Parameter(_compass_bias(num_heads, roi_size)) if bin_embedding else None
+        self.bins = nn.Embedding(spec.roi_size**2, channels) if spec.bin_embedding else None
+        self.bin_bias = nn.Parameter(_compass_bias(spec.num_heads, spec.roi_size)) if spec.bin_embedding else None
+        init_linears(self)
 
     def encode_position(self, boxes: Tensor, sizes: Tensor) -> Tensor:
-        """Eq. 5-8."""
+        """Eq. 5-8: boxes (N, R, 4) in images of sizes (N, 2), to (N, R, channels)."""
         if self.centred_position:
             size = centre_and_size(boxes)[1] / _CENTRED_FRAME
             corners = from_centre(torch.zeros_like(size), size)

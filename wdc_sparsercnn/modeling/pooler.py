@@ -11,7 +11,13 @@ _CANONICAL_SIZE, _CANONICAL_STRIDE = 224, 16  # FPN's rule: a 224-pixel box is r
 
 
 class Pooler(nn.Module):
-    """With `context` above 1 the RoI is that much larger than the box, so the box's edges lie inside it."""
+    """RoIAlign over a pyramid.
+
+    Args:
+        stride: of the finest level.
+        size, samples: bins along a RoI's side, and samples along a bin's.
+        context: the RoI's size over the box's. Above 1, the box's edges lie inside it.
+    """
 
     def __init__(self, *, stride: int, size: int, samples: int, context: float = 1.0) -> None:
         super().__init__()

@@ -34,7 +34,11 @@ class Proposals(NamedTuple):
 
 
 class LearnedProposals(nn.Module):
-    """The paper's: the same learned boxes and features for every image. The boxes start as the whole image."""
+    """The paper's: the same learned boxes and features for every image. The boxes start as the whole image.
+
+    Args:
+        count, width: the number of proposals, and of features in each.
+    """
 
     def __init__(self, *, count: int, width: int) -> None:
         super().__init__()
@@ -42,12 +46,19 @@ class LearnedProposals(nn.Module):
         self.boxes = nn.Parameter(torch.tensor([0.5, 0.5, 1.0, 1.0]).repeat(count, 1))  # centre and size
 
     def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Proposals:
+        """Scale the boxes to `sizes` (N, 2), each image's width and height. `features` and `count` go unused."""
         boxes = from_centre(*self.boxes.chunk(2, -1)) * corner_scale(sizes)
         return Proposals(self.queries.expand(sizes.shape[0], -1, -1), boxes)
 
 
 class ImageProposals(nn.Module):
-    """The best distinct guesses of a small dense head on one pyramid level."""
+    """The best distinct guesses of a small dense head on one pyramid level.
+
+    Args:
+        count, train_count: the number of proposals at inference, and in training.
+        width: of a proposal's features.
+        channels, level, stride: of the map that it reads. `level` is an index into the pyramid.
+    """
 
     def __init__(self, *, count: int, train_count: int, width: int, channels: int, level: int, stride: int) -> None:
         super().__init__()
@@ -60,8 +71,9 @@ class ImageProposals(nn.Module):
         nn.init.constant_(self.guess.bias[:1], CLASS_PRIOR_LOGIT)
 
     def forward(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Proposals:
+        """The pyramid's maps (N, C, H, W), the images' widths and heights (N, 2), and a count in place of its own."""
         cells = self.tower(features[self.level]).permute(0, 2, 3, 1)
-        rows, columns = (torch.arange(extent, device=cells.device) for extent in cells.shape[1:3])
+        rows, columns = (torch.arange(extent, device=cells.device).float() for extent in cells.shape[1:3])
         centres = (torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).flatten(0, 1) + 0.5) * self.stride
         cells = cells.flatten(1, 2)
         with torch.autocast(cells.device.type, enabled=False):
@@ -82,5 +94,5 @@ class ImageProposals(nn.Module):
         scores = torch.where(in_image, dense.logits.sigmoid(), -1.0)
         best = scores.topk(candidates).indices
         overlap = self_iou(take_rows(dense.boxes, best)).triu(1).amax(1)
-        scores, chosen = scores.scatter_add(1, best, -2.0 * (overlap > _DUPLICATE_IOU)).topk(count)
+        scores, chosen = scores.scatter_add(1, best, -2 * (overlap > _DUPLICATE_IOU).to(scores.dtype)).topk(count)
         return chosen, scores < 0

@@ -8,13 +8,19 @@ from torch import Tensor, nn
 from wdc_sparsercnn.modeling.layers import ConvNorm, conv_norm
 
 STAGES = ("res2", "res3", "res4", "res5")
+STRIDES = {stage: 4 << index for index, stage in enumerate(STAGES)}
 BLOCK_COUNTS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 
 MakeConv = Callable[..., nn.Module]  # (channels, stride=) to a layer that stands in for a 3x3 convolution
 
 
 class Block(nn.Module):
-    """A basic block or a bottleneck. `make_conv` replaces its second convolution, a 3x3 in both."""
+    """A basic block or a bottleneck.
+
+    Args:
+        width: the channels of its 3x3 convolutions. A bottleneck gives four times as many.
+        make_conv: makes the layer that replaces its second convolution, a 3x3 in both kinds.
+    """
 
     def __init__(self, in_channels: int, width: int, stride: int, bottleneck: bool, make_conv: MakeConv | None) -> None:
         super().__init__()
@@ -30,6 +36,7 @@ class Block(nn.Module):
         self.shortcut = conv_norm(in_channels, self.out_channels, 1, stride, relu=False) if reshapes else None
 
     def forward(self, x: Tensor) -> Tensor:
+        """(N, in_channels, H, W) to (N, out_channels, H / stride, W / stride)."""
         residual = x if self.shortcut is None else self.shortcut(x)
         if self.conv3 is None:
             return self.conv2(self.conv1(x), residual)
@@ -37,12 +44,20 @@ class Block(nn.Module):
 
 
 class PoolReLU(nn.Module):
+    """The stem's ReLU and pooling: (N, C, H, W) to (N, C, H / 2, W / 2)."""
+
     def forward(self, x: Tensor) -> Tensor:
         return F.max_pool2d(x, 3, 2, 1).relu()  # ReLU commutes with max, and is cheaper after it
 
 
 class ResNet(nn.Module):
-    """Returns the maps named in `out_features`, and builds no stage after the last of them."""
+    """torchvision's ResNet, with no classifier.
+
+    Args:
+        depth: one of `BLOCK_COUNTS`.
+        out_features: the stages whose maps it returns. None is built after the last of them.
+        make_convs: for some stages, what makes each block's stand-in for a 3x3 convolution.
+    """
 
     def __init__(
         self, *, depth: int, in_channels: int, out_features: Sequence[str], make_convs: Mapping[str, MakeConv]
@@ -62,9 +77,10 @@ class ResNet(nn.Module):
                 channels = blocks[-1].out_channels
             self.stages[name] = nn.Sequential(*blocks)
             if name in out_features:
-                self.out_channels[name], self.out_strides[name] = channels, 4 << index
+                self.out_channels[name], self.out_strides[name] = channels, STRIDES[name]
 
     def forward(self, images: Tensor) -> list[Tensor]:
+        """Images (N, in_channels, H, W): a map for each of `out_features`, finest first."""
         x = self.pool(self.stem(images))
         maps = []
         for name, stage in self.stages.items():

@@ -10,6 +10,7 @@ from wdc_sparsercnn.modeling.proposals import DenseGuesses, ImageProposals
 from wdc_sparsercnn.structures.boxes import corner_scale, take_rows
 
 PAD_MULTIPLE = 32
+MOST_LEVELS = 4
 LIKELY_SCORE = 0.3
 MOST_OBJECTS = 800
 
@@ -23,6 +24,16 @@ class Predictions(NamedTuple):
 
 
 class SparseRCNN(nn.Module):
+    """The whole detector. `build_detector` makes one from a spec.
+
+    Args:
+        backbone: from a batch (N, C, H, W) to the pyramid's maps, finest first.
+        proposals: from those maps to the first stage's `Proposals`.
+        pooler: from the maps and boxes (N, R, 4) to RoIs (N, R, bins, channels).
+        stages: each refines the proposals of the one before.
+        pixel_mean, pixel_std: a value for each of the C channels, on a 0-255 scale.
+    """
+
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -46,7 +57,7 @@ class SparseRCNN(nn.Module):
         """Normalise images (C, H, W) on a 0-255 scale and pad them into one batch: the arguments of `forward`."""
         device = self.pixel_mean.device
         height, width = (-(-max(x.shape[axis] for x in images) // PAD_MULTIPLE) * PAD_MULTIPLE for axis in (1, 2))
-        batch = torch.zeros(len(images), height, width, len(self.pixel_mean), device=device).permute(0, 3, 1, 2)
+        batch = self.pixel_mean.new_zeros(len(images), height, width, len(self.pixel_mean)).permute(0, 3, 1, 2)
         for slot, image in zip(batch, images, strict=True):
             image = image.to(device, non_blocking=True)
             slot[:, : image.shape[1], : image.shape[2]] = (image - self.pixel_mean) / self.pixel_std
@@ -54,7 +65,7 @@ class SparseRCNN(nn.Module):
         return batch, sizes.to(device, non_blocking=True)
 
     def forward(self, batch: Tensor, sizes: Tensor) -> Predictions:
-        """`sizes` (N, 2) holds each image's width and height before padding."""
+        """A batch (N, C, H, W), and `sizes` (N, 2): each image's width and height before padding."""
         return self._refine(self.backbone(batch), sizes, None)
 
     def _refine(self, features: Sequence[Tensor], sizes: Tensor, count: int | None) -> Predictions:
@@ -83,7 +94,7 @@ class SparseRCNN(nn.Module):
     def detect_once(
         self, features: Sequence[Tensor], sizes: Tensor, count: int
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One pass of `detect` with `count` proposals, and the count that the images call for."""
+        """One pass of `detect` over the backbone's maps with `count` proposals, and the count that they call for."""
         predictions = self._refine(features, sizes, count)
         proposals, num_classes = predictions.logits.shape[2:]
         chances = predictions.logits[-1].sigmoid()

@@ -1,10 +1,12 @@
 """All that defines a model and its loss. The defaults are the paper's; docs/configuration.md explains each."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.modeling.registry import BACKBONES, INTERACTIONS, NECK_LAYERS
 from wdc_sparsercnn.modeling.resnet import BLOCK_COUNTS, STAGES
 from wdc_sparsercnn.modeling.wavelets import HAAR, check_wavelet
 
@@ -32,6 +34,8 @@ _RANGES = {
 
 
 class SpecError(InputError):
+    """A spec's `field` breaks a `rule`, which is worded to follow the field's name or its config key."""
+
     def __init__(self, field: str, rule: str) -> None:
         super().__init__(f"{field} {rule}")
         self.field, self.rule = field, rule
@@ -48,6 +52,8 @@ class ModelSpec:
     max_size: int = 1333
     scale: float = 1.0
 
+    backbone: str = "build_wdc_resnet_fpn_backbone"
+    timm_name: str = ""
     depth: int = 101
     out_features: tuple[str, ...] = ("res2", "res3", "res4", "res5")
     wdc: bool = True
@@ -57,6 +63,7 @@ class ModelSpec:
     group_channels: int = 32
     fpn_channels: int = 256
     deformable_fpn: bool = True
+    neck_layer: str = ""  # "": `deformable_fpn` chooses
 
     num_proposals: int = 300
     image_proposals: bool = False
@@ -75,18 +82,24 @@ class ModelSpec:
     roi_readout: bool = False
     overlap_attention: bool = False
     pema: bool = True
+    interaction: str = ""  # "": `pema` chooses
     bin_embedding: bool = False
     centred_position: bool = False
     dynamic_channels: int = 64
+
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)  # the keys that the parts were registered with
+    detectron2_keys: dict[str, Any] = field(default_factory=dict, hash=False)  # only for a backbone of Detectron2's
 
     def __post_init__(self) -> None:
         def require(holds: bool, field: str, rule: str) -> None:
             if not holds:
                 raise SpecError(field, f"must be {rule}, not {getattr(self, field)!r}")
 
-        for field in fields(self):
-            kind = (int, float) if isinstance(field.default, float) else type(field.default)
-            require(isinstance(getattr(self, field.name), kind), field.name, f"like {field.default!r}")
+        for name, default in ((x.name, {} if x.default_factory is dict else x.default) for x in fields(self)):
+            kind = (int, float) if isinstance(default, float) else type(default)
+            require(isinstance(getattr(self, name), kind), name, f"like {default!r}")
+        for name, values in (("settings", self.part_keys | self.settings), ("detectron2_keys", self.detectron2_keys)):
+            object.__setattr__(self, name, json.loads(json.dumps(values)))  # as a model file will give them back
         for name, (low, high) in _RANGES.items():
             require(low <= getattr(self, name) <= high, name, f"from {low} to {high}")
         require(len(self.pixel_mean) in (1, 3), "pixel_mean", "one value or three")
@@ -97,7 +110,7 @@ class ModelSpec:
         require(self.out_features in runs, "out_features", f"consecutive stages of {STAGES}")
         require(all(stage in STAGES for stage in self.wdc_stages), "wdc_stages", f"among {STAGES}")
         narrowest = min((64 << STAGES.index(stage) for stage in self.wdc_stages if self.wdc), default=0)
-        for channels in (narrowest, self.fpn_channels * self.deformable_fpn):
+        for channels in (narrowest, self.fpn_channels * (self.neck_layer_name == "deformable_conv")):
             require(channels % self.group_channels == 0, "group_channels", f"a divisor of {channels}")
         require(self.width % self.num_heads == 0, "num_heads", f"a divisor of the width, {self.width}")
         require(
@@ -110,6 +123,25 @@ class ModelSpec:
         except ValueError as error:
             raise SpecError("wavelet", str(error)) from None
 
+    @property
+    def neck_layer_name(self) -> str:
+        """Its name in `NECK_LAYERS`."""
+        return self.neck_layer or ("deformable_conv" if self.deformable_fpn else "plain_conv")
+
+    @property
+    def interaction_name(self) -> str:
+        """Its name in `INTERACTIONS`."""
+        return self.interaction or ("PositionEncodedAttention" if self.pema else "DynamicConv")
+
+    @property
+    def part_keys(self) -> dict[str, Any]:
+        """The config keys that the chosen parts were registered with, and their defaults."""
+        return (
+            BACKBONES.keys_of(self.backbone)
+            | NECK_LAYERS.keys_of(self.neck_layer_name)
+            | INTERACTIONS.keys_of(self.interaction_name)
+        )
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "ModelSpec":
         """From JSON or YAML values, which have lists for tuples."""
@@ -119,6 +151,9 @@ class ModelSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class LossSpec:
+    """The loss, by its name in `LOSSES`, and its weights. No model file stores it."""
+
+    name: str = "detection_loss"
     class_weight: float = 2.0
     l1_weight: float = 5.0
     giou_weight: float = 2.0
@@ -126,3 +161,4 @@ class LossSpec:
     focal_gamma: float = 2.0
     iou_scores: bool = False
     small_box: float = 0.0  # pixels: overlaps with a shorter object are measured as if it were this long
+    settings: dict[str, Any] = field(default_factory=dict, hash=False)  # the keys that the loss was registered with

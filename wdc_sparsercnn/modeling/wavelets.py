@@ -15,15 +15,22 @@ HAAR, NO_WAVELET = "haar", "none"
 
 
 class Haar(nn.Module):
+    """The paper's wavelet, on our own kernels."""
+
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, H, W, C) to the low band (N, H/2, W/2, C) and the high ones (N, H/2, W/2, 3C)."""
         return ops.haar_dwt(x)
 
     def add_inverse(self, low: Tensor, high: Tensor, residual: Tensor) -> Tensor:
+        """`residual` (N, H, W, C), plus the map that has these bands."""
         return ops.haar_idwt(low, high, residual.shape[1], residual.shape[2], residual=residual)
 
 
 class FilterBank(nn.Module):
-    """Any orthogonal wavelet of PyWavelets. With filters of length L, a side of n gives (n + L - 1) // 2."""
+    """Any orthogonal wavelet of PyWavelets. With filters of length L, a side of n gives (n + L - 1) // 2.
+
+    Its methods are those of `Haar`.
+    """
 
     def __init__(self, name: str) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ __all__ = ["deform_aggregate", "haar_dwt", "haar_idwt", "kernel_name", "roi_alig
 
 
 def _is_fused(tensor: Tensor, *kernels: str) -> bool:
-    """ONNX export takes each operator whole, and `inference/export/operators.py` translates it."""
+    """ONNX export takes each operator whole, and `export/onnx_ops.py` translates it."""
     exporting = torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()
     return exporting or kernel_name(tensor.device, tensor.dtype) in kernels
 

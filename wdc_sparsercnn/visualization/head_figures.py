@@ -7,6 +7,7 @@ import torch
 from matplotlib.figure import Figure
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.modeling import PositionEncodedAttention
 from wdc_sparsercnn.structures.boxes import iou
 from wdc_sparsercnn.visualization.comparisons import row_label, truth_marks
 from wdc_sparsercnn.visualization.marks import Boxes, HeatMap, Style
@@ -26,8 +27,8 @@ _ATTENTION = ColourBar("Attention weight", {0: "0", 1: "peak"})
 def attention_figure(subjects: Sequence[Subject], models: Sequence[Network], stage: int | None = None) -> Figure:
     """Each head's weights over one ship's RoI, in a stage counted from 1. By default it is the last."""
     for model in models:
-        if not model.spec.pema:
-            raise InputError(f"{model.path} has no PEMA: its head uses the dynamic convolution, which has no attention")
+        if not isinstance(model.probe.model.stages[0].interaction, PositionEncodedAttention):
+            raise InputError(f"{model.path} has no PEMA: its head uses {model.spec.interaction_name}")
         if stage is not None and not 1 <= stage <= model.spec.num_stages:
             raise InputError(f"{model.path} has the stages 1 to {model.spec.num_stages}, and no stage {stage}")
     rows = []

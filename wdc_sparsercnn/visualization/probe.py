@@ -12,8 +12,7 @@ from torch import Tensor, nn
 
 from wdc_sparsercnn.inference.model_file import ModelFile
 from wdc_sparsercnn.inference.predictor import resize_for
-from wdc_sparsercnn.modeling import build_detector
-from wdc_sparsercnn.modeling.resnet import STAGES
+from wdc_sparsercnn.modeling.resnet import STRIDES, ResNet
 from wdc_sparsercnn.modeling.wdc import WaveletDeformableConv
 from wdc_sparsercnn.structures.boxes import centre_and_size, from_centre
 from wdc_sparsercnn.visualization.subjects import Point
@@ -56,21 +55,26 @@ class Probe:
 
     def __init__(self, file: ModelFile) -> None:
         self.spec = file.spec
-        with torch.random.fork_rng(devices=[]):
-            self.model: Any = build_detector(file.spec).eval().requires_grad_(False)
-        self.model.load_state_dict(file.weights)
-        self.backbone_stages: dict[str, Any] = dict(self.model.get_submodule("backbone.resnet.stages").named_children())
+        self.model: Any = file.build()
+        self.network = getattr(self.model.backbone, "bottom_up", self.model.backbone)
+        own: dict[str, Any] = dict(self.network.stages.items()) if isinstance(self.network, ResNet) else {}
+        # Any other network shows only the maps that it returns, named for their strides.
+        self.backbone_stages = own or {f"res{x.bit_length() - 1}": None for x in self.model.backbone.strides}
         self.wdc_layers: dict[str, Any] = {
             f"{name}.{index}": block.conv2.conv
-            for name, stage in self.backbone_stages.items()
+            for name, stage in own.items()
             for index, block in enumerate(stage)
             if isinstance(block.conv2.conv, WaveletDeformableConv)
         }
 
     def feature_maps(self, pixels: np.ndarray, stages: Sequence[str]) -> list[Heat]:
         """The mean magnitude over the channels of each stage's output."""
+        if not isinstance(self.network, ResNet):
+            run = _Run(self, pixels, [self.network])
+            maps = dict(zip(self.backbone_stages, run.calls[0].output, strict=True))
+            return [run.heat(maps[name][0], run.stride_of(maps[name])) for name in stages]
         run = _Run(self, pixels, [self.backbone_stages[name] for name in stages])
-        return [run.heat(c.output[0], 4 << STAGES.index(name)) for name, c in zip(stages, run.calls, strict=True)]
+        return [run.heat(c.output[0], STRIDES[name]) for name, c in zip(stages, run.calls, strict=True)]
 
     def wavelet_bands(self, pixels: np.ndarray, layer: str) -> list[Heat]:
         """The low, horizontal, vertical and diagonal bands, as the layer's Dconvs receive them."""

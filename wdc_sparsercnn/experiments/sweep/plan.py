@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from wdc_sparsercnn.data.formats.labels import faults_in, read_json
-from wdc_sparsercnn.engine.config import flatten
-from wdc_sparsercnn.engine.config_file import default_config, load_config
+from wdc_sparsercnn.engine.config import as_it_ran, default_config, flatten, has_only_our_parts
+from wdc_sparsercnn.engine.config_file import read_config, refuse
 from wdc_sparsercnn.engine.loader import NoPolygons
 from wdc_sparsercnn.engine.preflight import check_model, weights_file
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.run_folder import RunFolder, only_folders_differ
+from wdc_sparsercnn.engine.unread_keys import unread_keys
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.experiments.sweep.definition import Row, Sweep
 from wdc_sparsercnn.files import unused_path, write_text
+from wdc_sparsercnn.user_code import IMPORTED
 
 FORMAT_VERSION = 1
 _RECORD_NAME = "sweep_run.json"
@@ -75,9 +77,13 @@ class Run:
 
 def row_config(sweep: Sweep, row: Row | None = None) -> Any:
     """What a row sets wins over the shared overrides, so that it stays what its name says."""
+    return _read_row(sweep, row)[0]
+
+
+def _read_row(sweep: Sweep, row: Row | None) -> tuple[Any, dict[str, str]]:
     overrides = {**sweep.overrides, **(row.overrides if row else {})}
     file = row.config if row and row.config else sweep.config
-    return load_config(file, [item for pair in overrides.items() for item in pair], "the overrides")
+    return read_config(file, [item for pair in overrides.items() for item in pair], "the overrides")
 
 
 def plan_runs(sweep: Sweep, output: Path, missing_data: list[str] | None = None) -> list[Run]:
@@ -86,15 +92,20 @@ def plan_runs(sweep: Sweep, output: Path, missing_data: list[str] | None = None)
     With a list for `missing_data`, faults of the data are noted there and not raised.
     """
     rows = [row for row in sweep.rows if row.config]
-    configs = []
+    configs, unread_by_row = [], []
     for row in rows:
         with faults_in(f"{sweep.file}: row {row.name!r}"):
-            configs.append(cfg := row_config(sweep, row))
+            cfg, unread = _read_row(sweep, row)
+            refuse(fault for key, fault in unread.items() if key in row.overrides or key not in sweep.overrides)
+            configs.append(cfg)
+            unread_by_row.append(unread)
             for key in set(sweep.columns.values()) - dict(flatten(cfg)).keys():
                 raise InputError(f"`columns` names {key}, which is no config key")
             if not cfg.DATASETS.TEST:
                 raise InputError("DATASETS.TEST names no dataset to score it on")
             check_model(cfg)
+    with faults_in(sweep.file):  # a shared override needs only one row that reads it
+        refuse(unread[key] for key in sweep.overrides if rows and all(key in x for x in unread_by_row))
     runs = []
     datasets: dict[str, tuple[RunData | None, dict[str, str]]] = {}
     for row, cfg in zip(rows, configs, strict=True):
@@ -112,6 +123,8 @@ def plan_runs(sweep: Sweep, output: Path, missing_data: list[str] | None = None)
         loaded, fingerprints = datasets[needs]
         if weights := weights_file(cfg):
             fingerprints = fingerprints | {"the starting weights": _digest([weights])}
+        if IMPORTED and not has_only_our_parts(cfg):
+            fingerprints = fingerprints | {"the imported code": _digest(IMPORTED)}
         runs += [_find_run(row, cfg, seed, loaded, fingerprints, output) for seed in sweep.seeds]
     return sorted(runs, key=lambda run: sweep.seeds.index(run.cfg.SEED))
 
@@ -148,7 +161,7 @@ def _find_run(row: Row, cfg: Any, seed: int, data: RunData | None, fingerprints:
     for earlier in (first, *sorted(first.parent.glob(f"{first.name}_*"))):
         if (earlier / _RECORD_NAME).exists():
             saved = _read_record(earlier / _RECORD_NAME)
-            differences.append(_differences(saved, record))
+            differences.append(_differences(saved, record, cfg))
             if not differences[-1]:
                 is_scored = saved["finished"] or RunFolder(earlier).model.exists()  # under the names of that time
                 folder, record = earlier, saved if is_scored else saved | {"settings": record["settings"]}
@@ -167,13 +180,15 @@ def _read_record(file: Path) -> dict[str, Any]:
     return record
 
 
-def _differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    before = _settings(default_config()) | saved["settings"]  # a key added since then had its default
+def _differences(saved: Mapping[str, Any], wanted: Mapping[str, Any], cfg: Any) -> list[str]:
+    before = _settings(default_config()) | as_it_ran(saved["settings"])  # a key added since then had its default
     now, prints = wanted["settings"], wanted["fingerprints"]
     changed = [what for what in prints if saved["fingerprints"].get(what) != prints[what]]
     moved = [key for key, what in _MOVABLE_KEYS.items() if what in prints and what not in changed]
+    differing = [key for key in now if before[key] != now[key]]
+    unread = unread_keys(cfg, differing)
     return [
         f"{key} was {before[key]!r} and is now {now[key]!r}"
-        for key in now
-        if before[key] != now[key] and not (key in moved and only_folders_differ(before[key], now[key]))
+        for key in differing
+        if key not in unread and not (key in moved and only_folders_differ(before[key], now[key]))
     ] or [f"{what} changed" for what in changed]

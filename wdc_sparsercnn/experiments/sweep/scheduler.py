@@ -17,6 +17,7 @@ from wdc_sparsercnn.engine.trainer import caught_signals
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.experiments.sweep.plan import Run
 from wdc_sparsercnn.files import write_text
+from wdc_sparsercnn.user_code import IMPORTED
 
 _POLL_SECONDS = 0.2
 
@@ -87,6 +88,7 @@ def _start(run: Run, slot: Slot) -> "subprocess.Popen[bytes]":
     write_text(config := RunFolder(run.folder).private / "requested.yaml", run.cfg.dump())
     print(f"Started {run.name}: {_console(run)}", flush=True)
     arguments = ["train", f"--config-file={config}", "--resume", f"--num-gpus={slot.processes}"]
+    arguments += [f"--import={file}" for file in IMPORTED]
     with _console(run).open("ab") as console:
         return subprocess.Popen(
             [sys.executable, "-m", "wdc_sparsercnn", *arguments],
