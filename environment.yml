@@ -37,5 +37,6 @@ dependencies:
       - onnx==1.24.0
       - onnxruntime==1.32.0
       - onnxscript==0.7.2
+      - opencv-python-headless==5.1.0.95
       - pytorch-wavelets==1.3.0
       - triton==3.6.0; sys_platform == "linux" # its interpreter tests the GPU kernels on a CPU

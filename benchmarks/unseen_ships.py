@@ -49,7 +49,8 @@ def report_real_sea(data: Path, contestants: dict[str, Finder]) -> None:
         ends = 192 + np.array([[float(row[f"{end}_d{axis}"]) for axis in "xy"] for end in ("head", "tail")])
         for name, find in contestants.items():
             boxes = find(scene)
-            found[name] += near(np.array([[*ends.min(0), *ends.max(0)]]), (boxes[:, :2] + boxes[:, 2:]) / 2).any()
+            marked = np.array([[*ends.min(0), *ends.max(0)]])
+            found[name] += bool(near(marked, (boxes[:, :2] + boxes[:, 2:]) / 2).any())
     for name, find in contestants.items():
         boxes = find(crop)
         alarms = np.count_nonzero((boxes[:, 1] >= EMPTY_SEA[0].start) & (boxes[:, 2] <= EMPTY_SEA[1].stop))
@@ -72,8 +73,8 @@ def report_cases(data: Path, detector: Detector) -> None:
     (plain,) = (record for record in load_dataset("ssdd_test", data).records if record.path.stem == "001121")
     for path in (plain.path, data / "cases/stretched/001121_db_8bit.tif"):
         boxes = detector(path).boxes
-        hits = near(boxes, (plain.boxes[:, :2] + plain.boxes[:, 2:]) / 2).any(1).sum()
-        print(f"{path.name}: {hits} of {len(plain.boxes)}, in {len(boxes)} detections")
+        hits = near(boxes, (plain.boxes[:, :2] + plain.boxes[:, 2:]) / 2)
+        print(f"{path.name}: {hits.any(1).sum()} of {len(plain.boxes)}, in {len(boxes)} detections")
     print("boxes in each small chip:", *(len(detector(x)) for x in sorted((data / "cases/small_chips").iterdir())))
 
 

@@ -105,6 +105,12 @@ def test_impossible_requests_are_refused(tmp_path, request_):
     assert not any(tmp_path.iterdir())
 
 
+def test_impossible_physics_is_refused():
+    for make in (lambda: Sensor(looks=0), lambda: Sensor(resolution=(2, 0)), lambda: Weather(noise_removed=1)):
+        with pytest.raises(InputError):
+            make()
+
+
 def test_the_seed_decides_the_pictures(tmp_path):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
         write_synthetic_dataset(tmp_path / name, train=1, test=1, size=32, seed=seed)

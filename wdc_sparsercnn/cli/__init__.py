@@ -30,6 +30,7 @@ VERBS = {
 }
 _VERBS_WITH_PARTS = ("train", "sweep", "detect", "export", "visualize")
 _OPTIONAL_PACKAGES = {
+    "cv2",
     "detectron2",
     "faster_coco_eval",
     "matplotlib",

@@ -10,7 +10,6 @@ from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.modeling.sparse_rcnn import LIKELY_SCORE
 
 
-
 @dataclass(frozen=True)
 class Tiling:
     """The tiles of one scene.

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
-from PIL import Image
 
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.structures.outlines import Outline
@@ -48,7 +48,8 @@ class Turned:
 
     def cut(self, image: np.ndarray, corner: np.ndarray, size: np.ndarray) -> np.ndarray:
         """The window of the turned `image` (H, W, C) at `corner`, of whole `size` (x, y). It is black off the image."""
-        coefficients = np.column_stack([self._matrix, self._matrix @ corner]).ravel().tolist()
-        planes = (Image.fromarray(image[..., channel]) for channel in range(image.shape[2]))
-        how = tuple(size.tolist()), Image.Transform.AFFINE, coefficients, Image.Resampling.BICUBIC
-        return np.stack([np.asarray(plane.transform(*how)) for plane in planes], -1).clip(0, 255)
+        # OpenCV counts from the first pixel's centre, and boxes from its corner.
+        to_image = np.column_stack([self._matrix, self._matrix @ (corner + 0.5) - 0.5])
+        return np.atleast_3d(
+            cv2.warpAffine(image, to_image, size.tolist(), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+        )

@@ -13,7 +13,7 @@ from wdc_sparsercnn.data.simulator.sensor import Sensor, focus, intensity_of
 from wdc_sparsercnn.data.simulator.vessels import Vessel, draw_fleet
 from wdc_sparsercnn.errors import InputError
 
-SIDES = (32, 4096)
+SIDES = (32, 2048)
 _MARGIN = 16  # is rendered and cut off, since a Fourier transform wraps round
 _VISIBLE_SHARE = 0.35  # of a ship at the image's edge, for it to be labelled
 _CLUTTER_PEAK_QUANTILE = 1 - 1e-4
@@ -112,7 +112,8 @@ def _add_echoes(
     """Each look meets each scatterer in another phase."""
     rows, columns = _pixels(places, echoes.shape[1])
     phases = np.exp(2j * np.pi * rng.random((len(echoes), len(places))))
-    np.add.at(echoes, (slice(None), rows, columns), (np.sqrt(gain * powers) * phases).astype(np.complex64))
+    for look, values in zip(echoes, (np.sqrt(gain * powers) * phases).astype(np.complex64), strict=True):
+        np.add.at(look, (rows, columns), values)
 
 
 def _label(vessel: Vessel, sensor: Sensor, contrast: np.ndarray) -> SimulatedShip | None:

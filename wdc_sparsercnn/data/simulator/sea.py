@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from wdc_sparsercnn.data.simulator.draws import from_db, log_uniform, smooth_field, turned_grid
 from wdc_sparsercnn.data.simulator.vessels import Vessel
+from wdc_sparsercnn.errors import InputError
 
 _KELVIN_ANGLE = np.radians(19.5)
 
@@ -32,6 +33,10 @@ class Weather:
     interference_db: float = 0.0
     noise_removed: float = 0.0
     coast: bool = False
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.swell < 1 and 0 <= self.noise_removed < 1 and self.interference_db >= 0):
+            raise InputError(f"swell and noise_removed are from 0 to under 1, and interference_db from 0: {self}")
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Weather":

@@ -14,6 +14,7 @@ _LONGEST_SHARE = 0.6  # of the image's side
 _HULL = np.array([-1 - 0.8j, -0.85 - 1j, 0.55 - 1j, 0.85 - 0.55j, 1, 0.85 + 0.55j, 0.55 + 1j, -0.85 + 1j, -1 + 0.8j])
 _GLARE = 0.6  # of the resolution: how far outside its hull a ship still shows, and so where people draw its box
 _MOST_SCATTERERS = 600
+_PIXELS_PER_SHIP, _MOST_SHIPS = 6000, 100
 _EMPTY_SHARE, _ANCHORAGE_SHARE, _RAFT_SHARE = 0.1, 0.12, 0.12
 
 
@@ -77,7 +78,7 @@ def draw_fleet(rng: np.random.Generator, water: np.ndarray, sensor: Sensor) -> l
     if kind < _EMPTY_SHARE + _ANCHORAGE_SHARE:
         groups = _anchorage(rng, side, sensor)
     else:
-        count = rng.integers(1, 3 + side**2 // 6000)
+        count = rng.integers(1, min(3 + side**2 // _PIXELS_PER_SHIP, _MOST_SHIPS))
         groups = [_raft(rng, _draw_vessel(rng, side, sensor), sensor) for _ in range(count)]
     fleet: list[Vessel] = []
     taken: list[shapely.Polygon] = []
