@@ -1,4 +1,6 @@
+import json
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -39,6 +41,18 @@ def sample_data(tmp_path_factory):
     """A small generated COCO folder with the splits train and test."""
     folder = tmp_path_factory.mktemp("sample") / "data"
     write_synthetic_dataset(folder, train=12, test=5, size=96)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def boxes_only_data(sample_data, tmp_path_factory):
+    """`sample_data`, with no polygons in its training labels."""
+    folder = shutil.copytree(sample_data, tmp_path_factory.mktemp("boxes") / "data")
+    (file,) = folder.rglob("train.json")
+    labels = json.loads(file.read_text())
+    for annotation in labels["annotations"]:
+        del annotation["segmentation"]
+    file.write_text(json.dumps(labels))
     return folder
 
 

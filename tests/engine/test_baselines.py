@@ -1,6 +1,5 @@
 """Detectron2's own detectors, through our data, trainer and evaluator."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -46,22 +45,9 @@ SMALL_HEADS = {
 
 
 @pytest.fixture(scope="module")
-def outlined_data(sample_data, tmp_path_factory):
-    folder = shutil.copytree(sample_data, tmp_path_factory.mktemp("outlined") / "data")
-    (file,) = folder.rglob("train.json")
-    labels = json.loads(file.read_text())
-    for annotation in labels["annotations"]:
-        x, y, width, height = annotation["bbox"]
-        annotation["segmentation"] = [[x, y, x + width, y, x, y + height]]
-    file.write_text(json.dumps(labels))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def small(tiny, outlined_data):
+def small(tiny):
     def overrides(name, output, **changes):
-        defaults = SMALL_HEADS | {"DATASETS.TRAIN": f"{outlined_data}:train"}
-        return tiny(output, f"baselines/ssdd_{name}.yaml", defaults, **changes)
+        return tiny(output, f"baselines/ssdd_{name}.yaml", SMALL_HEADS, **changes)
 
     return overrides
 
@@ -182,11 +168,11 @@ def test_masks_follow_their_pixels(tmp_path, flip):
         assert (polygons_to_bitmask(polygons, *bright.shape) != bright).mean() < 0.02 < bright.mean()
 
 
-def test_mask_rcnn_says_when_the_labels_have_no_polygons(run, sample_data, tmp_path, capsys):
-    assert run("mask_rcnn", tmp_path, DATASETS__TRAIN=f"{sample_data}:train") == 1
+def test_mask_rcnn_says_when_the_labels_have_no_polygons(run, boxes_only_data, tmp_path, capsys):
+    assert run("mask_rcnn", tmp_path, DATASETS__TRAIN=f"{boxes_only_data}:train") == 1
     error = capsys.readouterr().err
     assert "needs a polygon for each object" in error
-    assert str(sample_data / "images") in error
+    assert str(boxes_only_data / "images") in error
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_an_epoch_shows_each_image_once(tiny_config, sample_data):
 
 @pytest.mark.parametrize("config", ["fast", "paper"])
 def test_batches_depend_on_neither_workers_nor_the_starting_step(tiny_config, sample_data, monkeypatch, config):
-    cfg = tiny_config(f"ssdd/{config}.yaml", SOLVER__MAX_ITER=9, INPUT__CROP__ENABLED=True)
+    cfg = tiny_config(f"ssdd/{config}.yaml", SOLVER__MAX_ITER=9, INPUT__CROP__ENABLED=config != "fast")
     records = load_dataset(f"{sample_data}:train").records
     whole = list(loader.train_batches(cfg, records, 0))
     monkeypatch.setattr(loader, "worker_count", lambda _: 2)

@@ -106,12 +106,12 @@ def test_a_finished_run_is_found_and_scored_after_its_data_moved(sweep, sample_d
     assert "DATASETS.TEST was" in capsys.readouterr().out
 
 
-def test_table_1_goes_on_without_mask_rcnn_where_there_are_no_polygons(sample_data, tmp_path, capsys):
+def test_table_1_goes_on_without_mask_rcnn_where_there_are_no_polygons(boxes_only_data, tmp_path, capsys):
     data = [
         "DATASETS.TRAIN",
-        f"{sample_data}:train",
+        f"{boxes_only_data}:train",
         "DATASETS.TEST",
-        f"{sample_data}:test",
+        f"{boxes_only_data}:test",
         "MODEL.RESNETS.DEPTH",
         "18",
     ]

@@ -110,5 +110,7 @@ def test_names_stay_text_in_every_table():
 def test_flops_are_twice_the_multiply_adds():
     conv, value = torch.nn.Conv2d(4, 6, 3, padding=1), torch.zeros(1, 5, 7, 2, 16)
     assert count_flops(lambda: conv(torch.zeros(1, 4, 5, 7))) == 2 * 35 * 4 * 6 * 9
+    heads = torch.zeros(1, 2, 7, 8)
+    assert count_flops(lambda: torch.nn.functional.scaled_dot_product_attention(heads, heads, heads)) == 4 * 2 * 49 * 8
     offset, weight = torch.zeros(1, 5, 7, 2, 9, 2), torch.zeros(1, 5, 7, 2, 9)
     assert count_flops(lambda: ops.deform_aggregate(value, offset, weight, 1)) == 2 * value.numel() * 9 * 4

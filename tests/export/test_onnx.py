@@ -15,8 +15,8 @@ from PIL import Image
 from wdc_sparsercnn import Detector, export
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.data.datasets import load_dataset
-from wdc_sparsercnn.export.agreement import detect_onnx
-from wdc_sparsercnn.export.resize import RESAMPLE
+from wdc_sparsercnn.export.agreement import detect_onnx, has_twin
+from wdc_sparsercnn.export.graph import RESIZE
 from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
 from wdc_sparsercnn.modeling import ModelSpec, build_detector, resnet
 from wdc_sparsercnn.outputs.publishing import output_files
@@ -97,8 +97,17 @@ def paper_style(tmp_path_factory):
         return open_session(folder / "new" / "a.onnx"), Detector.load(folder / "model", "cpu", precision="fp32")
 
 
+@pytest.fixture(scope="module")
+def resize():
+    """The graph's resizing alone, of pixels (H, W, 3) to a height and a width."""
+    frame = """<ir_version: 10, opset_import: ["": 18]>
+    resize (uint8[h, w, 3] pixels, int64[2] new_size) => (uint8[1, 3, ?, ?] resized)"""
+    session = open_session(onnx.parser.parse_model(f"{frame} {{{RESIZE}}}").SerializeToString())
+    return lambda image, *size: session.run(None, {"pixels": image, "new_size": list(size)})[0][0].transpose(1, 2, 0)
+
+
 def test_the_file_stands_alone_and_has_only_standard_operators(shipped):
-    assert list(shipped.parent.iterdir()) == [shipped]
+    assert sorted(shipped.parent.iterdir()) == [shipped.with_name(".ships.onnx.wdc"), shipped]
     model = onnx.load(shipped, load_external_data=False)
     onnx.checker.check_model(model, full_check=True)
     assert [(opset.domain, opset.version) for opset in model.opset_import] == [("", 18)]
@@ -119,6 +128,15 @@ def test_images_with_fewer_cells_than_proposals(session, detector, size):
     assert len(found) == len(expected) < detector.spec.num_proposals
     if len(found) or size != (1, 1):  # every box may clip to nothing in one pixel
         assert_same(found, expected)
+
+
+@pytest.mark.parametrize("side", [32, 40, 48, 64, 80, 96, 128, 160])
+def test_a_chip_gives_one_box_for_its_ship(session, detector, side):
+    ship = side // 2 - 11, side // 2 - 4, side // 2 + 11, side // 2 + 4
+    image = sea(side, side, [ship])
+    found = detect_onnx(session, image).above(detector.score_threshold)
+    np.testing.assert_allclose(found.boxes, [ship], atol=4)
+    assert_same(found, detector(image))
 
 
 def test_colour_becomes_grey_as_in_pytorch(session, detector):
@@ -155,27 +173,32 @@ def test_the_example_in_the_docs(shipped, detector, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(100, 110, 3), (601, 777, 3), (333, 45, 1), (1, 300, 3)])
-def test_paper_style_model(paper_style, shape):
+def test_paper_style_model(paper_style, resize, monkeypatch, shape):
+    """This random network moves a box by 0.3 pixels when resizing rounds a few pixels the other way.
+
+    So it is held to the documented agreement as it is, and to the close one on the very same resized pixels.
+    """
     session, detector = paper_style
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    found, expected = detect_onnx(session, image), detector(image, 0)
+    found = detect_onnx(session, image)
+    assert has_twin(detector(image, 0), found).mean() >= 0.8
+    pillows = detector.predictor.resized
+    monkeypatch.setattr(
+        detector.predictor, "resized", lambda x: resize(np.broadcast_to(image, (*shape[:2], 3)), *pillows(x).shape[:2])
+    )
+    expected = detector(image, 0)
     assert len(found) == len(expected)
     assert_same(found, expected)
 
 
-def test_resizing_is_pillows_to_the_bit():
-    text = """<ir_version: 10, opset_import: ["": 18, "local": 1]>
-    resize (uint8[h, w, 3] image, int64[1] width, int64[1] height) => (uint8[?, ?, 3] resized) {
-        columns = local.SwapAndResample (image, width)
-        resized = local.SwapAndResample (columns, height)
-    }"""
-    session = open_session(onnx.parser.parse_model(text + RESAMPLE).SerializeToString())
-    rng = np.random.default_rng(0)
+def test_resizing_is_pillows_but_for_rounding(resize):
+    """Each of the two passes may round a tie the other way."""
+    rng, gaps = np.random.default_rng(0), []
     for height, width, new_height, new_width in np.exp(rng.uniform(0, 4.6, (300, 4))).astype(np.int64):
         image = rng.integers(0, 256, (height, width, 3), np.uint8)
-        (resized,) = session.run(None, {"image": image, "width": [new_width], "height": [new_height]})
         expected = Image.fromarray(image).resize((new_width, new_height), Image.Resampling.BILINEAR)
-        np.testing.assert_array_equal(resized, expected)
+        gaps.extend(np.abs(resize(image, new_height, new_width).astype(int) - expected).ravel())
+    assert max(gaps) <= 2 and np.mean(gaps) < 0.02
 
 
 def test_metadata(paper_style):

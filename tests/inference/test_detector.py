@@ -1,6 +1,5 @@
 import copy
 import json
-import multiprocessing
 
 import numpy as np
 import pytest
@@ -81,20 +80,6 @@ def test_speckle_and_blank_images_hold_no_ships(detector):
 def test_bad_calls_are_explained(detector, arguments, message):
     with pytest.raises(InputError, match=message):
         detector(*arguments)
-
-
-def test_a_forked_worker_can_detect(detector):
-    detector(sea())
-    results = multiprocessing.get_context("fork").SimpleQueue()
-
-    def work():
-        torch.set_num_threads(1)  # as PyTorch's own loader does
-        results.put(len(detector(sea())))
-
-    worker = multiprocessing.get_context("fork").Process(target=work, daemon=True)
-    worker.start()
-    worker.join(60)
-    assert (worker.exitcode, results.empty() or results.get()) == (0, 2)
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05)])

@@ -25,13 +25,13 @@ def _check_exportable(file: ModelFile, source: Path) -> None:
 
 
 def export_onnx(output: Path, source: Path = SHIPPED_MODEL) -> None:
-    """Export a model file. `output` is written only if ONNX Runtime agrees with PyTorch."""
+    """Export the model file `source`. `output` is written only if ONNX Runtime agrees with PyTorch."""
     file = ModelFile.load(source)
     _check_exportable(file, source)
-    detector = Predictor(file, torch.device("cpu"), torch.float32, source)
-    network = file.build(source)  # the detector's own layers are packed for the CPU, and cannot be traced
+    predictor = Predictor(file, torch.device("cpu"), torch.float32, source)
+    network = file.build(source)  # the predictor's own layers are packed for the CPU, and cannot be traced
     with atomic_write(output) as stream:  # opened first, so that a folder we cannot write to fails at once
         model = assemble(trace_network(network), file).SerializeToString()
         onnx.checker.check_model(model)
-        check_agreement(model, detector, source)
+        check_agreement(model, predictor, source)
         stream.write(model)

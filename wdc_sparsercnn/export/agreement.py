@@ -28,19 +28,19 @@ def _sea_with_ships(height: int, width: int) -> np.ndarray:
     return image.clip(max=255).astype(np.uint8)
 
 
-def _has_twin(expected: Detections, found: Detections) -> np.ndarray:
+def has_twin(expected: Detections, found: Detections) -> np.ndarray:
     """For each of the best expected boxes, whether it was found. Near ties may swap, so order is ignored."""
     same_box = np.abs(expected.boxes[:_BEST, None] - found.boxes).max(-1) <= _PIXELS
     same_score = np.abs(expected.scores[:_BEST, None] - found.scores) <= _SCORE
     return (same_box & same_score & (expected.labels[:_BEST, None] == found.labels)).any(1)
 
 
-def check_agreement(model: bytes, detector: Predictor, source: object) -> None:
-    """Raise InputError unless ONNX Runtime finds the boxes that `detector` does, at each of the checked sizes."""
+def check_agreement(model: bytes, predictor: Predictor, source: object) -> None:
+    """Raise InputError unless ONNX Runtime finds the boxes that `predictor` does, at each of the checked sizes."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for height, width in CHECKED_SIZES:
         image = _sea_with_ships(height, width)
-        agree = _has_twin(detector.detect_pixels(image, 0), detect_onnx(session, image))
+        agree = has_twin(predictor.detect_pixels(image, 0), detect_onnx(session, image))
         if agree.sum() < _LEAST_SHARE * len(agree):
             raise InputError(
                 f"{source}: on a {width} x {height} image, ONNX Runtime {onnxruntime.__version__} finds only "

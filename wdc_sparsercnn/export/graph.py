@@ -3,11 +3,9 @@
 import json
 
 import onnx
-from onnx.inliner import inline_local_functions
 
 from wdc_sparsercnn import __version__
 from wdc_sparsercnn.export.onnx_ops import OPSET
-from wdc_sparsercnn.export.resize import RESAMPLE
 from wdc_sparsercnn.inference.model_file import ModelFile
 from wdc_sparsercnn.modeling import ModelSpec
 from wdc_sparsercnn.modeling.sparse_rcnn import PAD_MULTIPLE
@@ -26,6 +24,16 @@ _TO_GREY = """
     pixels = Cast <to = 2> (grey)
 """
 
+# From `pixels` (H, W, C) to `resized` (1, C, *new_size). With `exclude_outside` the edges are weighted as Pillow's are.
+RESIZE = """
+    planes = Transpose <perm = [2, 0, 1]> (pixels)
+    batch_axis = Constant <value_ints = [0]> ()
+    stack = Unsqueeze (planes, batch_axis)
+    leading = Shape <end = 2> (stack)
+    new_shape = Concat <axis = 0> (leading, new_size)
+    resized = Resize <mode = "linear", antialias = 1, exclude_outside = 1> (stack, "", "", new_shape)
+"""
+
 # `resize_short_side`, with the size worked out in doubles as in Python, and then `collate`.
 _PREPARE = """
     one = Constant <value = double {{1}}> ()
@@ -42,15 +50,11 @@ _PREPARE = """
     three = Constant <value_ints = [3]> ()
     rgb = Expand (image, three)
     {pixels}
-    new_height, new_width = Split <num_outputs = 2> (new_size)
-    columns = local.SwapAndResample (pixels, new_width)
-    resized = local.SwapAndResample (columns, new_height)
-    planes = Transpose <perm = [2, 0, 1]> (resized)
-    stack = Unsqueeze (planes, first)
+    {resize}
 
     mean = Constant <value = float[{channels}, 1, 1] {{{mean}}}> ()
     std = Constant <value = float[{channels}, 1, 1] {{{std}}}> ()
-    floats = Cast <to = 1> (stack)
+    floats = Cast <to = 1> (resized)
     centred = Sub (floats, mean)
     normalised = Div (centred, std)
 
@@ -119,7 +123,7 @@ _FINISH = """
 """
 
 _FRAME = """
-<ir_version: 10, opset_import: ["": {opset}, "local": 1]>
+<ir_version: 10, opset_import: ["": {opset}]>
 detector (uint8[height, width, channels] image) => (float[found, 4] boxes, float[found] scores, int64[found] labels) {{
     {nodes}
 }}
@@ -132,20 +136,18 @@ def _frame(spec: ModelSpec) -> onnx.ModelProto:
     prepare = _PREPARE.format(
         factor=factor.format(scale=spec.scale, min_size=spec.min_size, max_size=spec.max_size),
         pixels=_TO_GREY if len(spec.pixel_mean) == 1 else "pixels = Identity (rgb)",
+        resize=RESIZE,
         channels=len(spec.pixel_mean),
         mean=", ".join(map(str, spec.pixel_mean)),
         std=", ".join(map(str, spec.pixel_std)),
         multiple=PAD_MULTIPLE,
     )
     repeat = _REPEAT.format(count=spec.num_proposals if spec.image_proposals else 0)
-    text = _FRAME.format(opset=OPSET, nodes=prepare + repeat + _FINISH) + RESAMPLE
-    model = inline_local_functions(onnx.parser.parse_model(text))
-    del model.opset_import[1:]
-    return model
+    return onnx.parser.parse_model(_FRAME.format(opset=OPSET, nodes=prepare + repeat + _FINISH))
 
 
 def assemble(network: onnx.ModelProto, file: ModelFile) -> onnx.ModelProto:
-    """Put the result of `trace_network` into the frame. The backbone stays outside the loop, and so runs once."""
+    """The whole model, from the result of `trace_network` for `file`. The backbone stays outside the loop."""
     inner, model = onnx.compose.add_prefix_graph(network.graph, "net_", inplace=True), _frame(file.spec)
     place, loop = next((index, node) for index, node in enumerate(model.graph.node) if node.op_type == "Loop")
     body, by_count = loop.attribute[0].g, {"net_slots"}

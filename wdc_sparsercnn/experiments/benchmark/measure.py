@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 Call = Callable[[], object]
 FLOP_PER_OUTPUT = 2 * 9 * 4  # of deformable aggregation: a multiply and an add for each corner of each tap
@@ -43,13 +44,11 @@ def median_seconds(calls: Sequence[Call], device: torch.device, rounds: int, war
 def count_flops(call: Call) -> int:
     """Twice the multiply-adds of convolutions, matrix products, attention and deformable sampling.
 
-    fvcore's counter would need a traceable model, and formulas for the same two operators.
+    fvcore's counter would need a traceable model, and a formula for the same operator.
     """
-    formulas = {
-        torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: FLOP_PER_OUTPUT * math.prod(out_shape),
-        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: lambda *shapes, **_: sdpa_flop_count(*shapes[:3]),
-    }
-    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+    formulas = {torch.ops.wdc.deform_aggregate: lambda *_, out_shape, **__: FLOP_PER_OUTPUT * math.prod(out_shape)}
+    # The counter has no formula for the CPU's fused attention, but sees the products of the plain one.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         call()
     return counter.get_total_flops()
 
