@@ -94,6 +94,17 @@ def test_images_that_changed_in_place_make_a_new_run(sweep, sample_data, tmp_pat
     assert (run.finished, run.changes) == (False, ["the training images changed"])
 
 
+def test_other_declared_units_make_a_new_run(sweep, sample_data, tmp_path):
+    data = shutil.copytree(sample_data, tmp_path / "data")
+    (data / "conventions.json").write_text('{"units": "amplitude"}')
+    sweep("--dry-run", rows=[{"name": "a", "overrides": {"DATASETS.TRAIN": f"{data}:train"}}])
+    plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")[0].save(finished=True)
+    for text in ('{"units": "intensity"}', "{}"):
+        (data / "conventions.json").write_text(text)
+        (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
+        assert (run.finished, run.changes) == (False, ["the images' units changed"])
+
+
 def test_a_finished_run_is_found_and_scored_after_its_data_moved(sweep, sample_data, tmp_path, capsys):
     sweep("--dry-run")
     (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")

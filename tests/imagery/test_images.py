@@ -119,13 +119,13 @@ def test_floats_that_could_be_intensity_are_refused_everywhere(tmp_path):
     assert image_size(path) == (100, 100)
 
 
-def test_the_refusal_names_the_band_to_label(tmp_path):
+def test_units_are_given_or_named_in_the_band_that_is_read(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.float32(np.dstack([raw_amplitude() / 9, raw_amplitude()])))
-    with pytest.raises(InputError, match="--bidx 2 --units"):
-        read_image(path)
+    expected = levels_of(np.float32(raw_amplitude()), units="amplitude")
+    np.testing.assert_array_equal(read_image(path, "Amplitude"), expected)
     with rasterio.open(path, "r+") as raster:
         raster.set_band_unit(2, "amplitude")
-    np.testing.assert_array_equal(read_image(path), levels_of(np.float32(raw_amplitude()), units="amplitude"))
+    np.testing.assert_array_equal(read_image(path), expected)
 
 
 @pytest.mark.parametrize("fill", [np.nan, np.inf, -9999, 65535])

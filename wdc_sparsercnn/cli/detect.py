@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from wdc_sparsercnn.imagery.units import UNITS
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "example: wdc-sparsercnn detect harbour.png chips/ S1A_IW_GRDH_….zip --output found"
@@ -16,12 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-pictures", action="store_true", help="draw nothing, in pictures/ or in the report")
     parser.add_argument("--overwrite", action="store_true", help="replace our earlier results in DIR")
     scenes = parser.add_argument_group("scenes")
-    scenes.add_argument(
-        "--units",
-        type=str.lower,
-        choices=("amplitude", "intensity", "db"),
-        help="of all but 8-bit images and Sentinel-1 products",
-    )
+    scenes.add_argument("--units", type=str.lower, choices=UNITS, help="of all but 8-bit images and Sentinel-1")
     scenes.add_argument(
         "--band", "--polarisation", metavar="NAME", help="a number from 1, or such as VH; default: VV or HH"
     )

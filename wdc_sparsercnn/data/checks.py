@@ -29,7 +29,7 @@ def bulleted(lines: list[str]) -> str:
 
 def _image_fault(record: ImageRecord) -> str | None:
     try:
-        width, height = image_size(record.path, verify=True)
+        width, height = image_size(record.path, verify=True, units=record.units)
     except InputError as error:
         return str(error)
     if (width, height) == (record.width, record.height):

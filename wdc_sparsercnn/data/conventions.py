@@ -1,34 +1,45 @@
-"""Where a dataset's labels lie against its ships, and moving between the two."""
+"""What a dataset declares of itself: the units of its pixels, and where its labels lie against its ships."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from wdc_sparsercnn.data.formats.labels import as_number, faults_in, read_json
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
+from wdc_sparsercnn.imagery.units import check_units
 from wdc_sparsercnn.structures.outlines import moved
 
-FILE_NAME = "conventions.json"
+FILE_NAME, KEYS = "conventions.json", ("label_offset", "units")
 LARGEST_OFFSET = 2.0
 _SSDD_OFFSET = -0.5  # its corners are the drawn ones rounded down
 _SSDD_FOLDERS = {"ssdd", "bbox_ssdd", "rbox_ssdd", "pseg_ssdd", "bbox_rbox_pseg_ssdd"}
 
 
-def label_offset(dataset: LabelledImages, given: Path, found: Path) -> float:
-    """What the dataset declares, in the folder that was `given` or down to the one where it was `found`.
+def with_conventions(dataset: LabelledImages, given: Path, found: Path) -> LabelledImages:
+    """`dataset` with what it declares, in the folder that was `given` or down to the one where it was `found`.
 
     SSDD cannot declare anything, and is known by its folders' names and its whole-pixel corners.
     """
+    is_ssdd = not _SSDD_FOLDERS.isdisjoint(folder.name.lower() for folder in (given, found, found.parent))
+    if is_ssdd and not any((record.boxes % 1).any() for record in dataset.records):
+        dataset = replace(dataset, label_offset=_SSDD_OFFSET)
     for folder in (found, *found.parents):
         if folder.is_relative_to(given) and (file := folder / FILE_NAME).exists():
             with faults_in(file):
                 document = read_json(file)
-                if not isinstance(document, dict) or set(document) != {"label_offset"}:
-                    raise ValueError('it must hold one key, as in {"label_offset": -0.5}')
-                return checked_offset(document["label_offset"])
-    is_ssdd = not _SSDD_FOLDERS.isdisjoint(folder.name.lower() for folder in (given, found, found.parent))
-    return _SSDD_OFFSET if is_ssdd and not any((record.boxes % 1).any() for record in dataset.records) else 0.0
+                if not isinstance(document, dict) or not document.keys() <= set(KEYS):
+                    raise ValueError('it holds one key or both, as in {"label_offset": -0.5, "units": "intensity"}')
+                return as_declared(dataset, document)
+    return dataset
+
+
+def as_declared(dataset: LabelledImages, declared: dict[str, Any]) -> LabelledImages:
+    """`dataset` with those of `KEYS` that are in `declared`. A bad value raises ValueError."""
+    units, offset = check_units(declared.get("units")), declared.get("label_offset", dataset.label_offset)
+    records = [replace(record, units=units) for record in dataset.records] if units else dataset.records
+    return replace(dataset, records=records, label_offset=checked_offset(offset))
 
 
 def checked_offset(value: object) -> float:

@@ -2,10 +2,9 @@
 
 import difflib
 import os
-from dataclasses import replace
 from pathlib import Path
 
-from wdc_sparsercnn.data.conventions import label_offset
+from wdc_sparsercnn.data.conventions import with_conventions
 from wdc_sparsercnn.data.formats.layouts import Layout, find_layout, split_name
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.data.splits import load_split
@@ -48,5 +47,4 @@ def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) ->
 
 
 def _load(layout: Layout, given: Path, split: str | None, seed: int) -> LabelledImages:
-    dataset = load_split(layout, split, seed)
-    return replace(dataset, label_offset=label_offset(dataset, given, layout.folder))
+    return with_conventions(load_split(layout, split, seed), given, layout.folder)

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from wdc_sparsercnn.data.checks import image_faults
+from wdc_sparsercnn.data.conventions import with_conventions
+from wdc_sparsercnn.data.formats.labels import faults_in
 from wdc_sparsercnn.data.formats.layouts import find_layout
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.data.splits import is_unsplit, main_splits, read_splits, train_and_test
@@ -21,6 +23,8 @@ def describe_folder(folder: Path, proposals: int) -> dict[str, Any]:
     layout = find_layout(folder)
     errors: list[str] = []
     splits = read_splits(layout, layout.splits, errors)
+    with faults_in(None, errors):
+        splits = {name: with_conventions(split, folder, layout.folder) for name, split in splits.items()}
     main = {name: splits[name] for name in main_splits(layout)}
     if is_unsplit(list(main)):
         main = train_and_test(next(iter(main.values())))

@@ -22,6 +22,7 @@ class ImageRecord:
     crowd: np.ndarray  # (n,) bool: regions that count neither as a hit nor as a miss
     outlines: tuple[Outline, ...] = ()  # one for each object, or none at all
     source: int = 0  # in a run that trains on several datasets, the place of its own among them
+    units: str | None = None  # of its pixels, where its dataset declares them: see data/conventions.py
 
 
 @dataclass(frozen=True, eq=False)

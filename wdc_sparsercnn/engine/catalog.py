@@ -8,7 +8,7 @@ import numpy as np
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from wdc_sparsercnn.data.conventions import checked_offset
+from wdc_sparsercnn.data.conventions import as_declared
 from wdc_sparsercnn.data.datasets import BUILTIN_DATASETS, load_dataset
 from wdc_sparsercnn.data.formats.labels import faults_in
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
@@ -57,8 +57,7 @@ def get_dataset(name: str, split_seed: int = 0) -> LabelledImages:
         raise InputError(f"the registered dataset {name} needs `thing_classes` in its metadata")
     ids = metadata.get("thing_dataset_id_to_contiguous_id") or {label: label for label in range(len(names))}
     with faults_in(f"the registered dataset {name}"):
-        offset = checked_offset(metadata.get("label_offset", 0))
-    return LabelledImages(records, list(names), sorted(ids, key=ids.__getitem__), offset)
+        return as_declared(LabelledImages(records, list(names), sorted(ids, key=ids.__getitem__)), metadata.as_dict())
 
 
 def _record(index: int, entry: dict[str, Any]) -> ImageRecord:

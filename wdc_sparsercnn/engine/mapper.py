@@ -28,7 +28,7 @@ def _tensor(image: np.ndarray) -> torch.Tensor:
 
 
 def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
-    image = with_channels(read_image(record.path), len(cfg.MODEL.PIXEL_MEAN))
+    image = with_channels(read_image(record.path, record.units), len(cfg.MODEL.PIXEL_MEAN))
     image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE_TEST)
     return {
         "image": _tensor(image),
@@ -95,7 +95,7 @@ class TrainMapper:
     def _read(self, record: ImageRecord) -> np.ndarray:
         image = self._cache.get(record.path)
         if image is None:
-            image = with_channels(read_image(record.path), self.channels)
+            image = with_channels(read_image(record.path, record.units), self.channels)
             # Only a mosaic reads many images for each sample.
             if self.settings.MOSAIC.ENABLED and self._cached_bytes + image.nbytes <= _CACHE_BYTES:
                 self._cache[record.path] = image

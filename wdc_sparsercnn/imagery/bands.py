@@ -30,7 +30,6 @@ class Band:
     def __init__(self, raster: Any, indexes: list[int]) -> None:
         self._raster, self._indexes, first = raster, indexes, indexes[0] - 1
         self.encoding = Encoding(
-            band=indexes[0],
             scale=raster.scales[first],
             offset=raster.offsets[first],
             nodata=raster.nodatavals[first],

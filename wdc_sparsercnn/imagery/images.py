@@ -19,18 +19,22 @@ def find_images(folder: Path) -> list[Path]:
     return [folder / name for name in list_files(folder, IMAGE_SUFFIXES)]
 
 
-def read_image(path: Path) -> np.ndarray:
-    """The file in the grey levels that models take: uint8 (H, W), or (H, W, 3) for a picture in colour."""
+def read_image(path: Path, units: str | None = None) -> np.ndarray:
+    """The file in the grey levels that models take: uint8 (H, W), or (H, W, 3) for a picture in colour.
+
+    Args:
+        units: "amplitude", "intensity" or "db", as for `open_scene`.
+    """
     with ExitStack() as resources:
-        return scene_of(_open_whole(path, resources)).read_all()
+        return scene_of(_open_whole(path, resources), units).read_all()
 
 
-def image_size(path: Path, *, verify: bool = False) -> tuple[int, int]:
-    """Width and height from the header. With `verify`, also make sure that `read_image` can read the file."""
+def image_size(path: Path, *, verify: bool = False, units: str | None = None) -> tuple[int, int]:
+    """Width and height from the header. With `verify`, also make sure that `read_image` can read it in `units`."""
     with ExitStack() as resources:
         stored = _open_whole(path, resources)
         if verify:
-            (stored.verify or scene_of(stored).read_all)()
+            (stored.verify or scene_of(stored, units).read_all)()
         return stored.width, stored.height
 
 

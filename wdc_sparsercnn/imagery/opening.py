@@ -28,7 +28,6 @@ def open_scene(source: Source, *, band: str | int | None = None, units: str | No
         band: of a file: a number from 1, a polarisation, or a band's description.
         units: "amplitude", "intensity" or "db". A Sentinel-1 product and an 8-bit picture need none.
     """
-    units = check_units(units)
     with ExitStack() as resources:
         if isinstance(source, str | os.PathLike):
             stored = open_stored(Path(source).expanduser(), band, resources)
@@ -48,7 +47,7 @@ def scene_of(stored: StoredImage, units: str | None = None) -> Scene:
     if grid[0].step == 1:  # the sample is all of it, so the file is decoded once
         stored = replace(stored, read=lambda rows, columns: sample[as_slice(rows), as_slice(columns)])
     with naming_faults(stored.path) if stored.path else nullcontext():
-        levels = choose_grey_levels(stored, sample, units)
+        levels = choose_grey_levels(stored, sample, check_units(units))
     notes = [*stored.notes, *levels.notes]
     if stored.georeference and (metres := stored.georeference.pixel_size_m) > _COARSEST_PIXEL_M:
         notes.append(f"Its pixels are {metres:,.0f} m wide, too coarse to show most ships.")

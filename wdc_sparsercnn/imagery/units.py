@@ -19,7 +19,6 @@ _FEWEST_PICTURE_LEVELS = 15  # fewer could be whole steps of some size by chance
 class Encoding:
     """What a file says of its stored numbers."""
 
-    band: int = 1  # its number in the file
     scale: float = 1.0
     offset: float = 0.0
     nodata: float | None = None
@@ -39,7 +38,7 @@ class Encoding:
 
 def check_units(units: str | None) -> str | None:
     """One of `UNITS` in any letter case, to lower case. None stays None."""
-    if units is not None and units.lower() not in UNITS:
+    if units is not None and str(units).lower() not in UNITS:
         raise InputError(f"the units are amplitude, intensity or db, not {units!r}")
     return units and units.lower()
 
@@ -102,8 +101,8 @@ def settle_units(sample: np.ndarray, encoding: Encoding, given: str | None) -> t
         units, reason = "amplitude", "for want of any data"
     else:
         raise InputError(
-            f"it does not say what its {sample.dtype} values are. Give `detect` --units amplitude|intensity|db, "
-            f"or name them in the file with `rio edit-info FILE --bidx {encoding.band} --units UNITS`"
+            f"it does not say what its {sample.dtype} values are. Give --units amplitude|intensity|db, or `units=` in "
+            'Python. For a dataset, put such as {"units": "intensity"} in a file conventions.json in its folder'
         )
     if is_negative and units != "db":
         raise InputError(f"most of its values are negative, so they are not {units}. Try --units db")

@@ -36,18 +36,21 @@ def load_truth(name: str) -> LabelledImages:
     return read_coco(path) if path.is_file() or path.suffix.lower() == ".json" else load_dataset(name)
 
 
-def load_subject(path: Path, dataset: LabelledImages | None = None, point: Point | None = None) -> Subject:
+def load_subject(
+    path: Path, dataset: LabelledImages | None = None, point: Point | None = None, units: str | None = None
+) -> Subject:
     """Read an image, and find its ground truth.
 
     Args:
         path: a bare name that is no file here, such as 000061.jpg, is read from the dataset's folder.
         dataset: must hold the image, if given.
         point: x and y of the pixel to look at.
+        units: of its values. By default those that the dataset declares.
     """
     record = None if dataset is None else _record_of(path, dataset)
     if record is not None and len(path.parts) == 1 and not path.exists():
         path = record.path
-    subject = Subject(path, read_image(path), record, point)
+    subject = Subject(path, read_image(path, units or (record.units if record else None)), record, point)
     width, height = subject.size
     if record is not None and min(record.width, record.height) > 0 and (record.width, record.height) != subject.size:
         raise InputError(
