@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from wdc_sparsercnn import Detector
+from wdc_sparsercnn import Detector, user_code
 from wdc_sparsercnn.cli import main
+from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.inference import folder
 from wdc_sparsercnn.inference.journal import Journal
+from wdc_sparsercnn.inference.team import Team
 
 
 class Searches(list):
@@ -84,6 +86,35 @@ def test_a_failed_input_does_not_open_the_results_to_the_next_run(change):
     assert detect(*["--score-threshold=0.9"] * (change == "another threshold")) == 1
     assert contents() == before
     assert detect("--overwrite") == (change == "an edited table")
+
+
+def test_pictures_are_results_too_and_leave_no_empty_folder():
+    assert detect(inputs="in/0.png") == 0
+    for table in Path("out").glob("[dr]*"):
+        table.unlink()
+    assert (detect(inputs="in/1.png"), list(contents())) == (1, [Path("pictures/0.jpg")])
+    assert detect("--overwrite", "--no-pictures", inputs="in/1.png") == 0
+    assert not Path("out/pictures").exists()
+
+
+@pytest.mark.parametrize(("changed", "again"), [("in/0.png.aux.xml", "05"), ("parts.py", "012345")])
+def test_kept_progress_does_not_outlive_a_sidecar_or_imported_code(searches, monkeypatch, changed, again):
+    monkeypatch.setitem(user_code.IMPORTED, Path("parts.py"), None)
+    for name in ("parts.py", "in/5.png"):
+        Path(name).touch()
+    assert detect() == 1
+    Path(changed).write_text("<PAMDataset/>")
+    assert (detect("--overwrite"), "".join(searches[6:])) == (1, again)
+
+
+def test_a_process_that_cannot_see_the_output_folder_stops_all_before_the_work(detector, searches):
+    class WithAnotherMachine(Team):
+        def gather(self, own):
+            return [*own, False]
+
+    with pytest.raises(InputError, match="must share"):
+        folder.detect_files(detector, [Path("in")], Path("out"), team=WithAnotherMachine())
+    assert not searches and not Path("out").exists()
 
 
 def test_a_mended_input_is_added_to_the_results(searches):

@@ -110,6 +110,14 @@ def test_if_one_named_file_cannot_be_placed_neither_is(tmp_path):
     assert (tmp_path / "b").read_text() == str(tmp_path / "b")
 
 
+def test_an_empty_named_file_is_free_every_time(tmp_path):
+    for text in ("first", "second"):
+        (tmp_path / "a").write_text("")
+        with output_files("export", [tmp_path / "a"], overwrite=False) as (staged,):
+            staged.write_text(text)
+        assert visible(tmp_path) == {"a": text}
+
+
 def test_a_record_reaches_nothing_outside_its_folder_and_a_newer_one_is_refused(tmp_path):
     publish(tmp_path / "out", OLD)
     record = tmp_path / "out/.wdc/verb.json"

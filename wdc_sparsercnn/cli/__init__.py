@@ -37,7 +37,6 @@ _OPTIONAL_PACKAGES = {
     "onnx",
     "onnxruntime",
     "onnxscript",
-    "scipy",
     "timm",
 }
 

@@ -10,11 +10,12 @@ import torch
 from wdc_sparsercnn.imagery.opening import Source, open_scene
 from wdc_sparsercnn.imagery.scene import Scene
 from wdc_sparsercnn.inference.describe import describe_ships, overview_text
+from wdc_sparsercnn.inference.journal import Journal
 from wdc_sparsercnn.inference.masking import land_of, land_under, mask_land
 from wdc_sparsercnn.inference.options import SceneOptions
 from wdc_sparsercnn.inference.predictor import Predictor, check_threshold
 from wdc_sparsercnn.inference.seams import merge_views
-from wdc_sparsercnn.inference.search import RowStore, Search
+from wdc_sparsercnn.inference.search import Search
 from wdc_sparsercnn.inference.tiles import Tiling
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.ships import SceneResult
@@ -100,9 +101,7 @@ class Detector:
         Tiling.choose(self.predictor, options, threshold)
         land_of(options)
 
-    def search(
-        self, scene: Scene, threshold: float, options: SceneOptions, journal: RowStore | None = None
-    ) -> Findings:
+    def search(self, scene: Scene, threshold: float, options: SceneOptions, journal: Journal | None = None) -> Findings:
         """Tile an open scene, predict, merge and mask land.
 
         Args:

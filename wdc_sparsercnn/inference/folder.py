@@ -7,12 +7,13 @@ resumed, shared among processes or interrupted again publishes all that was ever
 import base64
 import dataclasses
 import json
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from tqdm import tqdm
@@ -30,6 +31,7 @@ from wdc_sparsercnn.outputs.pictures import as_jpeg, draw_detections
 from wdc_sparsercnn.outputs.results_folder import RESULTS_NAME, TABLE_NAMES, ResultsFolder, picture_names
 from wdc_sparsercnn.outputs.writers import printable, results_document, write_outputs
 from wdc_sparsercnn.structures.ships import SceneResult, Ship
+from wdc_sparsercnn.user_code import IMPORTED
 
 ILLUSTRATED_INPUTS = 500  # the report has pictures for this many
 
@@ -59,7 +61,8 @@ class _Run:
 
     def __post_init__(self) -> None:
         predictor = self.detector.predictor
-        model = stamp(Path(str(predictor.source))), predictor.spec, predictor.dtype, __version__
+        files = Path(str(predictor.source)), *IMPORTED
+        model = list(map(stamp, files)), predictor.spec, predictor.dtype, __version__
         search = self.threshold, self.options, land_stamp(self.options), self.pictures, self.caption
         self.all_journals = Journal(self.folder.private / "progress")
         self.journal = self.all_journals.valid_while(model, search)
@@ -115,12 +118,15 @@ class _Run:
     def _covers_earlier(self, tasks: Sequence[_Task]) -> bool:
         """Whether all results in the folder, if any, came from these inputs with this run's settings."""
         held, earlier = self.folder.ours(TABLE_NAMES), self.folder.earlier()
-        if not held or (held == {RESULTS_NAME} and earlier and not earlier["images"]):
+        # Pictures alone are results too, unless a killed run of release 0.2 left them.
+        if not held and (self.folder.old_progress.is_dir() or not self.folder.ours()):
+            return True
+        if held == {RESULTS_NAME} and earlier and not earlier["images"]:
             return True
         digest, files = self.journal.read("published") or (None, [])
         if earlier and self.folder.is_old_and_unfinished(self.threshold):
             files = [real_path(Path(image["file"])) for image in earlier["images"]]
-        elif RESULTS_NAME not in held or digest != self.folder.recorded()[RESULTS_NAME]:
+        elif not digest or digest != self.folder.recorded().get(RESULTS_NAME) or (held and RESULTS_NAME not in held):
             return False
         return set(map(Path, files)) <= {real_path(task.file) for task in tasks}
 
@@ -129,7 +135,7 @@ class _Run:
         with self.folder.publishing(remove=self.folder.recorded()) as stage:
             for task in done:
                 if (entry := task.journal.read("result")) is None:
-                    raise InputError(f"the result of {task.file} is missing: all processes must share the --output")
+                    raise InputError(f"the result of {task.file} is missing from {self.folder.private}. Run it again")
                 saved, picture = entry
                 ships = [Ship(**ship) for ship in saved["ships"]]
                 results.append(SceneResult(**saved | {"file": str(task.file), "ships": ships}))
@@ -145,8 +151,12 @@ class _Run:
             files = [str(real_path(task.file)) for task in done]
             self.journal.write("published", [self.folder.recorded()[RESULTS_NAME], files])
             self.all_journals.clear(keep=self.journal)
-            self.folder.remove_old_progress()
+            shutil.rmtree(self.folder.old_progress, ignore_errors=True)
         return document
+
+
+def _not_shared(output: Path) -> NoReturn:
+    raise InputError(f"{output} is not on every machine. All processes must share the --output")
 
 
 def detect_files(
@@ -184,7 +194,8 @@ def detect_files(
     )
     with ExitStack() as stack:
         team.run_in_first(lambda: stack.enter_context(folder.locked()))
-        tasks, to_do = team.run_in_first(lambda: run.plan(inputs, overwrite))
+        is_shared = all(team.gather([folder.private.is_dir()]))
+        tasks, to_do = team.run_in_first(lambda: run.plan(inputs, overwrite) if is_shared else _not_shared(output))
         try:
             for task in tqdm(to_do[team.rank :: team.size], unit="image", disable=not team.is_first):
                 try:

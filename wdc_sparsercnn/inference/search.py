@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from wdc_sparsercnn.geo.land import SceneLand
 from wdc_sparsercnn.imagery.resample import grey_of
 from wdc_sparsercnn.imagery.scene import Scene
+from wdc_sparsercnn.inference.journal import Journal
 from wdc_sparsercnn.inference.options import SMALLEST_TILE
 from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.inference.screen import is_gap, sea_grey, worth_searching
@@ -33,15 +34,6 @@ _OUTCOMES = {
     "split": "split, being crowded",
     "full": "crowded, and may hold more ships than were found",
 }
-
-
-class RowStore(Protocol):
-    """Keeps finished rows of tiles, as JSON values, for an interrupted run to carry on from."""
-
-    def read(self, name: str) -> Any:
-        """None if it was not written."""
-
-    def write(self, name: str, value: Any) -> None: ...
 
 
 class _Job(NamedTuple):
@@ -87,23 +79,23 @@ class Search:
     threshold: float
     land: SceneLand | None = None
 
-    def run(self, store: RowStore | None = None) -> tuple[list[View], list[str]]:
+    def run(self, journal: Journal | None = None) -> tuple[list[View], list[str]]:
         """Search every tile, and then look again at the ships that their edges cut.
 
         Args:
-            store: for the rows of a scene that has several. With one, progress is shown too.
+            journal: for the rows of a scene that has several. With one, progress is shown too.
 
         Returns:
             The views for `merge_views`, and a sentence on the tiles unless a chip took one plain pass.
         """
         size, overlap, total = self.tiling.size, self.tiling.overlap, _Work()
         rows = tile_rows(self.scene.area, size, size, overlap)
-        store = store if len(rows) > 1 else None
-        with tqdm(total=len(rows) * len(rows[0]), unit="tile", leave=False, disable=store is None) as bar:
-            for work in self._rows(rows, store):
-                total.views += work.views
-                total.outcomes += work.outcomes
-                bar.update(len(rows[0]))
+        journal = journal if len(rows) > 1 else None
+        done = self._rows(rows, journal)
+        # Even a disabled bar would start a thread in a program that only calls `Detector`.
+        for work in tqdm(done, total=len(rows), unit="tile", unit_scale=len(rows[0]), leave=False) if journal else done:
+            total.views += work.views
+            total.outcomes += work.outcomes
         if self.tiling.is_whole and total.outcomes.keys() <= {"searched", "blank"}:
             return total.views, []
         counts = ", ".join(f"{total.outcomes[key]:,} {text}" for key, text in _OUTCOMES.items() if total.outcomes[key])
@@ -121,11 +113,11 @@ class Search:
             latest = [view for window in windows for view in self._finish(self._read([window])).views]
         return earlier + [view._replace(is_last=True) for view in latest]
 
-    def _rows(self, rows: list[list[Window]], store: RowStore | None) -> Iterator[_Work]:
+    def _rows(self, rows: list[list[Window]], journal: Journal | None) -> Iterator[_Work]:
         """A thread reads each row while the model runs on the one before."""
 
         def load(index: int) -> tuple[_Work, bool]:
-            saved = None if store is None else store.read(f"row_{index}")
+            saved = None if journal is None else journal.read(f"row_{index}")
             return (self._read(rows[index]), True) if saved is None else (_Work.from_json(saved), False)
 
         with ThreadPoolExecutor(1) as reader:
@@ -135,8 +127,8 @@ class Search:
                 if index + 1 < len(rows):
                     pending = reader.submit(load, index + 1)
                 self._finish(work)
-                if is_new and store is not None:
-                    store.write(f"row_{index}", work.to_json())
+                if is_new and journal is not None:
+                    journal.write(f"row_{index}", work.to_json())
                 yield work
 
     def _read(self, windows: Sequence[Window]) -> _Work:

@@ -148,6 +148,9 @@ class OutputFolder:
         _move(stale, self.path, self._replaced)
         yield
         self._arriving.unlink()
+        for emptied in {Path(name).parent for name in stale} - {Path()}:
+            with suppress(OSError):
+                (self.path / emptied).rmdir()
 
     def _roll_back(self) -> None:
         """Put back what an unfinished swap replaced, and drop all that was staged."""
@@ -189,13 +192,14 @@ def output_files(
         for path, file, folder in zip(named, files, folders, strict=True):
             if files.count(file) > 1:
                 raise InputError(f"{path} is named for two outputs. Give each its own name.")
-            if path.exists() and not path.is_file():
+            if any(x.exists() and not x.is_file() for x in (path, file)):
                 raise InputError(f"{path} is not a plain file. Give the name of a file to write.")
             stack.enter_context(folder.locked())
-            if file.is_file() and not file.stat().st_size:  # as mktemp leaves it: there is nothing to lose
-                folder.adopt([file.name])
+            size = file.stat().st_size if file.exists() else None
+            if size == 0:  # as mktemp leaves it: there is nothing to lose
+                _save_record(folder._record, {file.name: _digest(file)})
             folder.check([file.name], inputs)
-            if file.exists() and not overwrite:
+            if size and not overwrite:
                 raise InputError(f"{path} exists. Choose another --output, or add --overwrite.")
         stages = stack.enter_context(publishing_together(folders))
         yield [stage / file.name for stage, file in zip(stages, files, strict=True)]

@@ -1,7 +1,6 @@
 """The output folder of `detect`: its files' names, and what an earlier run left in it."""
 
 import json
-import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ class ResultsFolder(OutputFolder):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "detect")
-        self._old_progress = path / ".detect-progress"
+        self.old_progress = path / ".detect-progress"
 
     def earlier(self) -> dict[str, Any] | None:
         """The content of `detections.json`, or None if there is none in our form."""
@@ -37,18 +36,15 @@ class ResultsFolder(OutputFolder):
     def adopt_old_files(self, pictures: Iterable[str]) -> None:
         """`pictures` are those that the run will draw. An old run that was killed listed none of its own."""
         names = self._unrecorded()
-        if self._old_progress.is_dir():
-            began = self._old_progress.stat().st_mtime
+        if self.old_progress.is_dir():
+            began = self.old_progress.stat().st_mtime
             names += [x for x in pictures if (file := self.path / x).is_file() and file.stat().st_mtime >= began]
         self.adopt(names)
 
     def is_old_and_unfinished(self, threshold: float) -> bool:
         """Whether release 0.2 was interrupted here, at this score threshold."""
-        earlier = self.earlier() if self._old_progress.is_dir() else None
+        earlier = self.earlier() if self.old_progress.is_dir() else None
         return earlier is not None and not earlier["complete"] and earlier["score_threshold"] == threshold
-
-    def remove_old_progress(self) -> None:
-        shutil.rmtree(self._old_progress, ignore_errors=True)
 
     def _unrecorded(self) -> list[str]:
         if self.recorded() or (earlier := self.earlier()) is None:

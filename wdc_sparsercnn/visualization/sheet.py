@@ -13,7 +13,6 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from wdc_sparsercnn.files import atomic_write
 from wdc_sparsercnn.imagery.resample import resample, with_channels
 from wdc_sparsercnn.visualization.marks import COLOUR_MAP, Boxes, Look, Mark, Style, plain
 from wdc_sparsercnn.visualization.subjects import Subject
@@ -70,8 +69,8 @@ def compose(rows: Sequence[Row], columns: int, colour_bar: ColourBar | None = No
 
 def save_figure(figure: Figure, path: Path) -> None:
     """The file's ending picks the format. Text stays text, in fonts that publishers accept."""
-    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}), atomic_write(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower(), dpi=_DPI, bbox_inches="tight", pad_inches=0.03)
+    with matplotlib.rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):
+        figure.savefig(path, format=path.suffix[1:].lower(), dpi=_DPI, bbox_inches="tight", pad_inches=0.03)
 
 
 class _Sheet:

@@ -11,7 +11,6 @@ from wdc_sparsercnn.experiments.sweep.plan import Run, plan_runs
 from wdc_sparsercnn.experiments.sweep.scheduler import make_slots, train_runs
 from wdc_sparsercnn.experiments.sweep.summary import Summary
 from wdc_sparsercnn.experiments.sweep.typeset import csv_table, latex_table, markdown_table
-from wdc_sparsercnn.files import write_text
 from wdc_sparsercnn.outputs.publishing import OutputFolder, written_by_then
 from wdc_sparsercnn.runtime import choose_device
 
@@ -79,9 +78,9 @@ def _write_tables(summary: Summary, folder: OutputFolder) -> str:
     title, lines = summary.sweep.title, summary.lines()
     with folder.publishing() as stage:
         markdown, latex, table, curves = (stage / name for name in _OUTPUT_NAMES)
-        write_text(markdown, text := markdown_table(title, lines))
-        write_text(latex, latex_table(title, lines))
-        write_text(table, csv_table(lines))
+        markdown.write_bytes((text := markdown_table(title, lines)).encode())
+        latex.write_bytes(latex_table(title, lines).encode())
+        table.write_bytes(csv_table(lines).encode())
         learning_curves(title, summary.runs).savefig(curves)
     return text
 
