@@ -14,7 +14,7 @@ dependencies:
   - matplotlib-base=3.11
   - numba=0.68
   - pillow=12.3
-  - pyogrio=0.13
+  - pyogrio=0.12 # the last on the GDAL of rasterio 1.4, which is the last for Python 3.11
   - pyproj=3.7
   - rasterio=1.4
   - safetensors=0.8
