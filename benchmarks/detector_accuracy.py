@@ -8,19 +8,17 @@ import dataclasses
 import functools
 from pathlib import Path
 
-import numpy as np
-
 from wdc_sparsercnn import Detections, Detector
 from wdc_sparsercnn.data.conventions import in_convention
 from wdc_sparsercnn.data.datasets import load_dataset
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.evaluation import Evaluation, evaluate
-from wdc_sparsercnn.evaluation.matching import ALL_SIZES, IOU_50
+from wdc_sparsercnn.evaluation.metrics import KEY_SUFFIXES, operating_points
 
 COLUMNS = ("AP", "AP50", "AP75", "APs", "APm")
 
 
-def score(dataset: LabelledImages, found: dict[str, Detections]) -> Evaluation:
+def score(dataset: LabelledImages, found: dict[str, Detections], threshold: float | None = None) -> Evaluation:
     results = []
     for record in dataset.records:
         own = found[record.path.name]
@@ -29,16 +27,15 @@ def score(dataset: LabelledImages, found: dict[str, Detections]) -> Evaluation:
         ):
             box, category = [x1, y1, x2 - x1, y2 - y1], dataset.category_ids[0]
             results.append({"image_id": record.image_id, "category_id": category, "bbox": box, "score": value})
-    return evaluate(dataset, results)
+    return evaluate(dataset, results, score_threshold=threshold)
 
 
-def at_threshold(evaluation: Evaluation, threshold: float) -> list[float]:
-    """Precision and recall at `threshold`, and the best recall at a precision of 0.9, all at IoU 0.5 and in percent."""
-    outcomes = evaluation.matching.outcomes(0, ALL_SIZES, evaluation.matching.caps[-1])
-    hits = outcomes.hits[IOU_50].cumsum()
-    precision, recall = hits / np.arange(1, len(hits) + 1), hits / outcomes.ships.sum()
-    last = np.count_nonzero(outcomes.scores >= threshold) - 1
-    return [100 * x for x in (precision[last], recall[last], recall[precision >= 0.9].max(initial=0))]
+def row(evaluation: Evaluation) -> list[float | None]:
+    """The APs, then with every detection kept: precision, recall, and the best recall at a precision of 90%."""
+    metrics, cap = evaluation.metrics, evaluation.matching.caps[-1]
+    points = operating_points(evaluation.matching, cap)
+    keys = [*COLUMNS, *(name + KEY_SUFFIXES[cap] for name in ("precision", "recall"))]
+    return [metrics[key] for key in keys] + [points.recall[points.precision >= 90].max(initial=0)]
 
 
 def ssdd_subsets() -> dict[str, LabelledImages]:
@@ -61,8 +58,8 @@ def main() -> None:
     detect = functools.cache(lambda path: detector(path, 0))
     print("| dataset | images |", " | ".join(COLUMNS), "| precision | recall | recall at 90 |\n" + "|---" * 10 + "|")
     for name, dataset in ({name: load_dataset(name) for name in args.datasets} or ssdd_subsets()).items():
-        evaluation = score(dataset, {record.path.name: detect(record.path) for record in dataset.records})
-        figures = [evaluation.metrics[key] for key in COLUMNS] + at_threshold(evaluation, detector.score_threshold)
+        found = {record.path.name: detect(record.path) for record in dataset.records}
+        figures = row(score(dataset, found, detector.score_threshold))
         print(f"| {name} | {len(dataset.records)} |", *("n/a |" if x is None else f"{x:.1f} |" for x in figures))
 
 

@@ -31,7 +31,7 @@ def test_the_launcher_writes_the_metrics_without_heavy_imports():
     half = pytest.approx(100 * 51 / 101)
     assert json.loads(Path("out/metrics.json").read_text()) == {
         **{"AP": half, "AP50": half, "AP75": half, "APs": None, "APm": half, "APl": None},
-        **{"precision": 100, "recall": 50, "F1": pytest.approx(200 / 3), "score_threshold": 0.8},
+        **{"best_F1": pytest.approx(200 / 3), "best_F1_threshold": 0.8, "best_F1_precision": 100, "best_F1_recall": 50},
     }
     assert "50.50  n/a  50.50  n/a" in finished.stdout
     imported = {line.split()[-1] for line in finished.stderr.splitlines()}
@@ -44,6 +44,18 @@ def test_ground_truth_as_results_scores_100_and_nothing_is_written(capsys):
     assert main(["eval", "--gt", "gt.json", "--results", "gt.json"]) == 0
     assert "top 100  100.00  100.00  100.00  n/a  100.00  n/a" in capsys.readouterr().out
     assert folder_contents() == before
+
+
+@pytest.mark.parametrize(
+    ("threshold", "figures"), [(0, [100, 50, 200 / 3]), (0.8, [100, 50, 200 / 3]), (0.9, [None, 0, 0])]
+)
+def test_a_threshold_adds_its_figures_and_leaves_the_others(threshold, figures, capsys):
+    assert main(["eval", *INPUTS, "--score-threshold", str(threshold), "--json", "m.json"]) == 0
+    metrics = json.loads(Path("m.json").read_text())
+    assert [metrics[name] for name in ("precision", "recall", "F1")] == pytest.approx(figures)
+    assert (metrics["score_threshold"], metrics["best_F1_threshold"]) == (threshold, 0.8)
+    assert metrics["AP"] == pytest.approx(100 * 51 / 101)
+    assert capsys.readouterr().out.split()[8:12] == ["precision", "recall", "F1", "score_threshold"]
 
 
 def test_plot_and_interval(capsys):
@@ -79,6 +91,7 @@ def test_its_own_files_are_replaced_together_until_one_is_edited(monkeypatch, ca
         (["--json", "."], "not a plain file"),
         (["--plot", "pr.txt"], "must end in one of .png"),
         (["--bootstrap", "0"], "100 to 100000 resamples"),
+        (["--score-threshold", "nan"], "must be a finite number"),
         (["--seed", "-1"], "0 or more"),
         (["--results", "absent.json"], "absent.json"),
         (

@@ -207,12 +207,12 @@ def test_divergence_names_step_images_and_last_good_checkpoint(train, tmp_path, 
 def test_checkpoints_are_pruned_and_the_best_by_validation_is_kept(train, sample_data, tmp_path, monkeypatch):
     scores, seen = iter([10.0, 30.0, 20.0, 5.0]), []
 
-    def scripted(cfg, model, name, dataset, folder):
+    def scripted(cfg, model, name, dataset, folder, threshold):
         seen.append(model.state_dict()["detector.stages.0.deltas.weight"].clone())
         score = next(scores) if name == cfg.DATASETS.VAL else 99.0
-        return {"AP": score, "score_threshold": score / 100}
+        return {"AP": score, "best_F1_threshold": score / 100}
 
-    monkeypatch.setattr("wdc_sparsercnn.engine.trainer.evaluate_model", scripted)
+    monkeypatch.setattr("wdc_sparsercnn.engine.evaluator.evaluate_model", scripted)
     changes = {"SOLVER__MAX_ITER": 8, "SOLVER__CHECKPOINT_PERIOD": 1, "TEST__EVAL_PERIOD": 2}
     assert train(tmp_path, DATASETS__VAL=f"{sample_data}:val", **changes) == 0
     assert sorted(path.name for path in tmp_path.glob("*.pth")) == ["model_0000006.pth", "model_final.pth"]

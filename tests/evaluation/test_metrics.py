@@ -10,7 +10,7 @@ from wdc_sparsercnn.data.formats.coco import read_coco
 from wdc_sparsercnn.evaluation import evaluate, format_metrics
 
 APS = ("AP", "AP50", "AP75", "APs", "APm", "APl")
-OPERATING_POINT = ("precision", "recall", "F1", "score_threshold")
+OPERATING_POINT = ("best_F1_precision", "best_F1_recall", "best_F1", "best_F1_threshold")
 
 
 def pycocotools_run(dataset, results, cap=100):
@@ -29,7 +29,8 @@ def percentages(stats):
     return pytest.approx([100 * value if value >= 0 else None for value in stats], abs=1e-9)
 
 
-def best_f1_by_trying_every_score(oracle):
+def every_point(oracle):
+    """F1, threshold, precision and recall at each score."""
     images = [image for image in oracle.evalImgs if image and image["aRng"] == oracle.params.areaRng[0]]
     ships = sum((image["gtIgnore"] == 0).sum() for image in images)
     scores = np.concatenate([np.array(image["dtScores"])[image["dtIgnore"][0] == 0] for image in images])
@@ -38,7 +39,11 @@ def best_f1_by_trying_every_score(oracle):
     for threshold in set(scores):
         kept = hits[scores >= threshold]
         points.append((200 * kept.sum() / (len(kept) + ships), threshold, 100 * kept.mean(), 100 * kept.sum() / ships))
-    f1, threshold, precision, recall = max(points)
+    return points
+
+
+def best_f1_by_trying_every_score(oracle):
+    f1, threshold, precision, recall = max(every_point(oracle))
     return precision, recall, f1, threshold
 
 
@@ -47,9 +52,13 @@ def test_equals_pycocotools(seed, random_case, truth_of):
     dataset, results = random_case(seed, score_decimals=(0, 1, 9)[seed % 3])
     oracle = pycocotools_run(dataset, results)
     metrics = evaluate(truth_of(dataset), results).metrics
-    assert tuple(metrics) == APS + OPERATING_POINT
+    assert set(metrics) == {*APS, *OPERATING_POINT}
     assert [metrics[name] for name in APS] == percentages(oracle.stats[:6])
     assert [metrics[name] for name in OPERATING_POINT] == pytest.approx(best_f1_by_trying_every_score(oracle))
+    point = min(every_point(oracle), key=lambda point: abs(point[1] - 0.7))
+    given = evaluate(truth_of(dataset), results, score_threshold=point[1]).metrics
+    assert [given.pop(name) for name in ("F1", "score_threshold", "precision", "recall")] == pytest.approx(point)
+    assert given == metrics
 
 
 def test_both_caps_equal_pycocotools_on_a_crowded_image(random_case, truth_of):
@@ -57,7 +66,7 @@ def test_both_caps_equal_pycocotools_on_a_crowded_image(random_case, truth_of):
     metrics = evaluate(truth_of(dataset), results).metrics
     capped, uncapped = pycocotools_run(dataset, results), pycocotools_run(dataset, results, cap=10_000)
     assert [metrics[name] for name in APS] == percentages(capped.stats[:6])
-    assert metrics["F1"] == pytest.approx(best_f1_by_trying_every_score(capped)[2])
+    assert metrics["best_F1"] == pytest.approx(best_f1_by_trying_every_score(capped)[2])
     # pycocotools' first figure is always at 100 detections.
     assert [metrics[f"{name}_uncapped"] for name in APS[1:]] == percentages(uncapped.stats[1:6])
     assert metrics["AP_uncapped"] > metrics["AP"]
@@ -89,12 +98,12 @@ def test_ground_truth_scores_100(annotation_id, image_id, random_case, truth_of)
     for i, ship in enumerate(dataset["annotations"]):
         ship |= {"id": annotation_id(i), "image_id": image_id(ship["image_id"]), "iscrowd": 0}
     metrics = evaluate(truth_of(dataset), [ship | {"score": 1} for ship in dataset["annotations"]]).metrics
-    assert list(metrics.values()) == pytest.approx([100] * 9 + [1])
+    assert list(metrics.values()) == pytest.approx([100] * 6 + [1] + [100] * 3)
 
 
 def test_empty_results_score_0_and_absent_sizes_are_undefined(row_of_ships):
     truth, _ = row_of_ships(2)
-    assert list(evaluate(truth, []).metrics.values()) == [0, 0, 0, 0, None, None, 0, 0, 0, None]
+    assert list(evaluate(truth, []).metrics.values()) == [0, 0, 0, 0, None, None, None, 0, 0, 0]
 
 
 def test_nothing_is_defined_without_ships(row_of_ships):
@@ -120,7 +129,7 @@ def test_uncapped_figures_appear_past_100_ships(row_of_ships):
     truth, at = row_of_ships(125)
     assert evaluate(truth, []).metrics["AP_uncapped"] == 0
     assert format_metrics(evaluate(truth, [at(i, 0.5) for i in range(125)]).metrics).splitlines() == [
-        "              AP    AP50    AP75     APs  APm  APl  precision  recall      F1  score_threshold",
-        "top 100    80.20   80.20   80.20   80.20  n/a  n/a     100.00   80.00   88.89              0.5",
-        "uncapped  100.00  100.00  100.00  100.00  n/a  n/a     100.00  100.00  100.00              0.5",
+        "              AP    AP50    AP75     APs  APm  APl  best_F1  best_F1_threshold",
+        "top 100    80.20   80.20   80.20   80.20  n/a  n/a    88.89                0.5",
+        "uncapped  100.00  100.00  100.00  100.00  n/a  n/a   100.00                0.5",
     ]

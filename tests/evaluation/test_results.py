@@ -54,7 +54,7 @@ def test_other_spellings_of_values_are_scored_and_left_unchanged(row_of_ships):
 def test_too_many_pairs_in_one_image_are_refused(row_of_ships, monkeypatch):
     monkeypatch.setattr(matching, "MAX_PAIRS", 101 * 3)
     truth, _ = row_of_ships(101)
-    assert evaluate(truth, [GOOD] * 3).metrics["precision_uncapped"] == pytest.approx(100 / 3)
+    assert evaluate(truth, [GOOD] * 3).metrics["best_F1_precision_uncapped"] == pytest.approx(100 / 3)
     with pytest.raises(InputError, match="image 1 has 4 detections for 101 ships"):
         evaluate(truth, [GOOD] * 4)
 

@@ -57,5 +57,6 @@ def _findings(report: dict[str, Any]) -> dict[str, list[str]]:
             " = ".join(f"{Path(path).name} ({split})" for split, paths in copies.items() for path in paths)
             for copies in report["repeated_images"]
         ],
+        "splits that cannot be used": [f"{name}: {why}" for name, why in report["unusable_splits"].items()],
         "errors": report["errors"],
     }

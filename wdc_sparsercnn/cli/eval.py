@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from pathlib import Path
 
 from wdc_sparsercnn.data.formats.coco import read_coco
@@ -18,6 +19,12 @@ _MIN_RESAMPLES, _MAX_RESAMPLES = 100, 100_000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gt", type=Path, required=True, metavar="FILE", help="COCO annotation file")
     parser.add_argument("--results", type=Path, required=True, metavar="FILE", help="COCO results file")
+    parser.add_argument(
+        "--score-threshold",
+        type=float,
+        metavar="SCORE",
+        help="add precision, recall and F1 of the detections that score at least this",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the metrics here")
     parser.add_argument(
         "--plot",
@@ -39,7 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check_options(args)
     with output_files("eval", [args.json, args.plot], inputs=[args.gt, args.results]) as staged:
-        evaluation = evaluate(read_coco(args.gt), read_results(args.results), str(args.results))
+        truth, results = read_coco(args.gt), read_results(args.results)
+        evaluation = evaluate(truth, results, str(args.results), score_threshold=args.score_threshold)
         metrics = evaluation.metrics
         if args.bootstrap:
             metrics = metrics | bootstrap_intervals(evaluation.matching, args.bootstrap, args.seed)
@@ -56,6 +64,8 @@ def run(args: argparse.Namespace) -> int:
 def _check_options(args: argparse.Namespace) -> None:
     if args.bootstrap is not None and not _MIN_RESAMPLES <= args.bootstrap <= _MAX_RESAMPLES:
         raise InputError(f"--bootstrap takes {_MIN_RESAMPLES} to {_MAX_RESAMPLES} resamples, not {args.bootstrap}")
+    if not math.isfinite(args.score_threshold or 0):
+        raise InputError(f"--score-threshold must be a finite number, not {args.score_threshold}")
     if args.seed < 0:
         raise InputError(f"--seed must be 0 or more, not {args.seed}")
     if args.plot and args.plot.suffix.lower() not in _PLOT_ENDINGS:

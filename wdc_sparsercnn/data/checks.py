@@ -1,6 +1,8 @@
 """Checking that images are what their labels say, before any time is spent on training."""
 
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
@@ -21,6 +23,20 @@ def image_faults(records: list[ImageRecord]) -> list[str]:
         return [fault for fault in pool.map(_image_fault, records) if fault]
 
 
+def content_digest(path: Path) -> bytes:
+    """Equal for files with the same bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def also_in(records: list[ImageRecord], others: list[ImageRecord]) -> set[ImageRecord]:
+    """Those of `records` whose image is among `others`, under any name. Only files of equal size are read."""
+    own, theirs = ({r: r.path.stat().st_size for r in group if r.path.is_file()} for group in (records, others))
+    sizes = set(own.values()) & set(theirs.values())
+    digests = {content_digest(record.path) for record, size in theirs.items() if size in sizes}
+    return {record for record, size in own.items() if size in sizes and content_digest(record.path) in digests}
+
+
 def bulleted(lines: list[str]) -> str:
     """The first few lines, indented, and a count of the rest."""
     rest = [f"and {len(lines) - _FAULTS_SHOWN} more"] if len(lines) > _FAULTS_SHOWN else []
@@ -29,7 +45,7 @@ def bulleted(lines: list[str]) -> str:
 
 def _image_fault(record: ImageRecord) -> str | None:
     try:
-        width, height = image_size(record.path, verify=True, units=record.units)
+        width, height = image_size(record.path, verify=True, band=record.band, units=record.units)
     except InputError as error:
         return str(error)
     if (width, height) == (record.width, record.height):

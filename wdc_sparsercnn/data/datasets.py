@@ -2,10 +2,12 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from wdc_sparsercnn.data.conventions import with_conventions
-from wdc_sparsercnn.data.formats.layouts import Layout, find_layout, split_name
+from wdc_sparsercnn.data.formats.declared import split_name
+from wdc_sparsercnn.data.formats.layouts import Layout, find_layout
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.data.splits import load_split
 from wdc_sparsercnn.errors import InputError
@@ -33,7 +35,8 @@ def load_dataset(name: str, root: Path | None = None, *, split_seed: int = 0) ->
                 f"cannot load {name}: {error}.\nDownload {family.upper()} from {_DOWNLOADS[family]} and "
                 f"unpack it into {root / family}, or set DETECTRON2_DATASETS to the folder above {family}/"
             ) from None
-        return _load(layout, root / family, split, split_seed)
+        dataset = _load(layout, root / family, split, split_seed)
+        return replace(dataset, cut_by_rule=split not in _OFFICIAL_SPLITS and dataset.cut_by_rule)
 
     folder, split = name, ""
     if ":" in name and not Path(name).expanduser().is_dir():

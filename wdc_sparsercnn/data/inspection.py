@@ -1,13 +1,12 @@
 """What a dataset folder holds, and what is wrong with it."""
 
-import hashlib
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wdc_sparsercnn.data.checks import image_faults
+from wdc_sparsercnn.data.checks import content_digest, image_faults
 from wdc_sparsercnn.data.conventions import with_conventions
 from wdc_sparsercnn.data.formats.labels import faults_in
 from wdc_sparsercnn.data.formats.layouts import find_layout
@@ -39,6 +38,7 @@ def describe_folder(folder: Path, proposals: int) -> dict[str, Any]:
         "format": layout.format,
         **_counts(records, class_names),
         "splits": {name: _counts(split.records, class_names) for name, split in splits.items()},
+        "unusable_splits": layout.unusable,
         "errors": list(dict.fromkeys(errors)),
         "bad_labels": [finding for record in records for finding in _bad_labels(record)],
         "proposals": proposals,
@@ -93,7 +93,5 @@ def _repeats(splits: dict[str, LabelledImages]) -> list[dict[str, list[str]]]:
     for name, split in splits.items():
         for record in split.records:
             if record.path.is_file():
-                with record.path.open("rb") as file:
-                    digest = hashlib.file_digest(file, "sha256").digest()
-                copies[digest].setdefault(name, []).append(str(record.path))
+                copies[content_digest(record.path)].setdefault(name, []).append(str(record.path))
     return [by_split for by_split in copies.values() if len(by_split) > 1]

@@ -22,7 +22,8 @@ class ImageRecord:
     crowd: np.ndarray  # (n,) bool: regions that count neither as a hit nor as a miss
     outlines: tuple[Outline, ...] = ()  # one for each object, or none at all
     source: int = 0  # in a run that trains on several datasets, the place of its own among them
-    units: str | None = None  # of its pixels, where its dataset declares them: see data/conventions.py
+    band: str | int | None = None  # this and the units are as its dataset declares: see data/conventions.py
+    units: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +34,4 @@ class LabelledImages:
     class_names: list[str]
     category_ids: list[int]  # each class's id in COCO files, which results must repeat
     label_offset: float = 0.0  # pixels from the ships to their labels, in x and in y: see data/conventions.py
+    cut_by_rule: bool = False  # we chose its images, and its folder did not: see data/splits.py

@@ -1,13 +1,15 @@
 """A folder's splits: those that it has, those cut from them by rule, and one class list for all."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from wdc_sparsercnn.data.formats.declared import UNSPLIT
 from wdc_sparsercnn.data.formats.labels import Faults, ids_from_names
-from wdc_sparsercnn.data.formats.layouts import UNSPLIT, Layout
+from wdc_sparsercnn.data.formats.layouts import Layout
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.errors import InputError
 
@@ -30,6 +32,9 @@ def read_splits(layout: Layout, names: Iterable[str], faults: Faults = None) -> 
 
 
 def load_split(layout: Layout, name: str | None, seed: int = 0) -> LabelledImages:
+    """The split `name`, cut by rule with `seed` if the folder does not declare it. None means its only split."""
+    if name in layout.unusable:
+        raise InputError(f"the split '{name}' of {layout.folder} cannot be used: {layout.unusable[name]}")
     splits = read_splits(layout, [name] if name and name in layout.splits else [])
     if name is None and len(splits) == 1:
         name = UNSPLIT
@@ -56,14 +61,15 @@ def _splits_by_rule(main: dict[str, LabelledImages], seed: int) -> dict[str, Lab
     if is_unsplit(list(main)):
         splits |= train_and_test(everything, seed)
     elif "train" in main or "trainval" in main:
-        splits["train"] = main.get("train") or main["trainval"]
+        splits["train"] = main.get("train") or replace(main["trainval"], cut_by_rule=True)
     if "train" in splits and "val" not in main:
         splits["minitrain"], splits["val"] = _hold_out(splits["train"], _VAL_ENDINGS, _VAL_SHARE, seed)
     return splits
 
 
 def is_unsplit(names: list[str]) -> bool:
-    return len(names) == 1 and names[0] not in {"train", "val", "test"}
+    """Whether main splits of these names leave it to us to set a test set aside."""
+    return len(names) == 1 and names[0] != "train" and not re.match(r"(val|test)([_-]|$)", names[0])
 
 
 def _hold_out(
@@ -79,6 +85,7 @@ def _hold_out(
 
         held = set(sorted(records, key=rank)[: max(round(share * len(records)), len(records) > 1)])
     kept = [record for record in records if record not in held]
+    dataset = replace(dataset, cut_by_rule=True)
     return replace(dataset, records=kept), replace(dataset, records=[r for r in records if r in held])
 
 

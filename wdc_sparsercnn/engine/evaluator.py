@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import re
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -73,14 +74,52 @@ def results_file(folder: Path, dataset_name: str) -> Path:
 
 
 def evaluate_model(
-    cfg: CfgNode, model: nn.Module, name: str, dataset: LabelledImages, folder: Path | None = None
+    cfg: CfgNode,
+    model: nn.Module,
+    name: str,
+    dataset: LabelledImages,
+    folder: Path | None = None,
+    threshold: float | None = None,
 ) -> Metrics:
-    """Score a model in eval mode. With `folder`, its results and metrics are written under it."""
+    """Score a model in eval mode.
+
+    Args:
+        name: the dataset's, for the log and the results' folder.
+        folder: if given, the results and metrics are written under it.
+        threshold: if given, precision, recall and F1 at that score are added.
+    """
     results = _predict(cfg, model, dataset)
-    metrics = evaluate(dataset, results).metrics
+    metrics = evaluate(dataset, results, score_threshold=threshold).metrics
     moved = f", with boxes moved by its label offset of {dataset.label_offset:+g} pixels" * bool(dataset.label_offset)
     logger.info(f"Results on {name} ({len(dataset.records)} images){moved}:\n{format_metrics(metrics)}")
     if folder is not None and comm.is_main_process():
         write_text(file := results_file(folder, name), json.dumps(results))
         write_text(file.with_name("metrics.json"), json.dumps(metrics, indent=2))
     return metrics
+
+
+def choose_threshold(cfg: CfgNode, validation: Metrics | None) -> float:
+    """A model's own score threshold: the one with the best F1 in `validation`, or else the config's."""
+    return (validation or {}).get("best_F1_threshold") or cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+
+
+def evaluate_held_out(
+    cfg: CfgNode,
+    model: nn.Module,
+    datasets: Mapping[str, LabelledImages],
+    folder: Path | None = None,
+    threshold: float | None = None,
+) -> dict[str, Metrics]:
+    """Score a model on each of `datasets`, at a threshold that no test set has a part in.
+
+    Args:
+        datasets: by name, with DATASETS.VAL first if there is one.
+        folder: as in `evaluate_model`.
+        threshold: that of the model's file, if it came from one. Otherwise `choose_threshold` gives it.
+    """
+    scores: dict[str, Metrics] = {}
+    for name, dataset in datasets.items():
+        if threshold is None and name != cfg.DATASETS.VAL:
+            threshold = choose_threshold(cfg, scores.get(cfg.DATASETS.VAL))
+        scores[name] = evaluate_model(cfg, model, name, dataset, folder, threshold)
+    return scores

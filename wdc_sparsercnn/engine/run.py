@@ -13,7 +13,7 @@ import yaml
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wdc_sparsercnn.engine.evaluator import evaluate_model, precision_of, results_file
+from wdc_sparsercnn.engine.evaluator import evaluate_held_out, precision_of, results_file
 from wdc_sparsercnn.engine.meta_arch import build_from_config
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.run_folder import RunFolder, check_same_run, read_tensors
@@ -97,14 +97,13 @@ def _evaluate(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
         raise InputError(f"there are no weights to evaluate. Add, for example: MODEL.WEIGHTS {folder.model}")
     data = _load_data(cfg, training=False)
     model = _build(cfg).eval()
-    load_trained_weights(cfg, model, source, data.class_names, fine_tune=False)
+    threshold = load_trained_weights(cfg, model, source, data.class_names, fine_tune=False)
     results, stage = unused_path(folder.inference.path), None  # earlier results stay
     with ExitStack() as stack:
         if comm.is_main_process():
             output = stack.enter_context(OutputFolder(results, folder.verb).locked())
             stage = stack.enter_context(output.publishing())
-        for name, dataset in data.held_out.items():
-            evaluate_model(cfg, model, name, dataset, stage)
+        evaluate_held_out(cfg, model, data.held_out, stage, threshold)
     logger.info(f"The results are in {results}")
     return 0
 
@@ -158,7 +157,7 @@ def _read_checkpoint(cfg: CfgNode, data: RunData, path: Path) -> dict[str, Any]:
     if cfg.SEED < 0:
         cfg.SEED = saved["SEED"]
     check_same_run(cfg, checkpoint["config"], path)
-    if checkpoint["data_fingerprint"] != data.fingerprint():
+    if not data.continues(checkpoint["data_fingerprint"]):
         raise InputError(
             f"the training data has changed since {path} was written. Restore it, or start a new run from these "
             f"weights with MODEL.WEIGHTS {path} and another OUTPUT_DIR."

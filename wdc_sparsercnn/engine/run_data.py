@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 
-from wdc_sparsercnn.data.checks import verify_images
+from wdc_sparsercnn.data.checks import also_in, verify_images
 from wdc_sparsercnn.data.conventions import at_true_positions
 from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.engine.catalog import get_dataset
@@ -20,13 +20,17 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RunData:
+    """What a run trains on and is scored on."""
+
     train: list[ImageRecord]
     held_out: dict[str, LabelledImages]  # the validation set, then the test sets
     class_names: list[str]
     as_written: list[ImageRecord]  # `train`, before its datasets' label offsets were undone
+    as_named: list[ImageRecord]  # `as_written`, before held-out images were taken from it
 
     @classmethod
     def load(cls, cfg: CfgNode, *, training: bool) -> "RunData":
+        """Load and check the datasets of `cfg`. Without `training`, only those that are scored."""
         train_names = [str(name) for name in cfg.DATASETS.TRAIN] if training else []
         held_out_names = [str(name) for name in (cfg.DATASETS.VAL, *cfg.DATASETS.TEST) if name]
         if not (train_names if training else held_out_names):
@@ -42,20 +46,56 @@ class RunData:
                 verify_images(dataset)
         held_out = {name: datasets[name] for name in held_out_names}
         if not training:
-            return cls([], held_out, first.class_names, [])
-        records = []
+            return cls([], held_out, first.class_names, [], [])
+        records, as_written, as_named = [], [], []
         for source, name in enumerate(train_names):
-            if offset := datasets[name].label_offset:
+            as_named += datasets[name].records
+            dataset = _without_held_out(name, datasets[name], held_out)
+            if offset := dataset.label_offset:
                 logger.info(f"The labels of {name} have an offset of {offset:+g} pixels, which training undoes")
-            records += [replace(record, source=source) for record in at_true_positions(datasets[name])]
-        as_written = training_records(cfg, [record for name in train_names for record in datasets[name].records])
-        return cls(training_records(cfg, records), held_out, first.class_names, as_written)
+            records += [replace(record, source=source) for record in at_true_positions(dataset)]
+            as_written += dataset.records
+        usable = training_records(cfg, as_written)
+        as_named = usable if len(as_named) == len(as_written) else training_records(cfg, as_named)
+        return cls(training_records(cfg, records), held_out, first.class_names, usable, as_named)
+
+    def continues(self, fingerprint: str) -> bool:
+        """Whether a run that has trained on the data with this `fingerprint` may go on with `train`."""
+        if fingerprint == self.fingerprint():
+            return True
+        if has_leaked := fingerprint == _fingerprint(self.as_named):
+            logger.warning(
+                "This run has so far trained on images that it is scored on. From here on it does not, "
+                "but its scores on them stay too high: start a new run for fair ones."
+            )
+        return has_leaked
 
     def fingerprint(self, held_out: str = "") -> str:
         """Changes when the training labels do, or those of the set `held_out`, but not when their folder moves."""
-        digest = hashlib.sha256()
-        for record in self.held_out[held_out].records if held_out else self.as_written:
-            digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
-            for outline in record.outlines:
-                digest.update(repr([polygon.round(2).tolist() for polygon in outline]).encode())
-        return digest.hexdigest()
+        return _fingerprint(self.held_out[held_out].records if held_out else self.as_written)
+
+
+def _without_held_out(name: str, train: LabelledImages, held_out: dict[str, LabelledImages]) -> LabelledImages:
+    """`train` less the images that a split cut by our rules would also have it scored on.
+
+    An overlap that the folder declares stays, as does a dataset that is named on both sides. Each gets a warning.
+    """
+    kept = train.records
+    for other_name, other in held_out.items():
+        shared = also_in(train.records, other.records)
+        count = f"{len(shared)} of the {len(train.records)} images of {name} are also in {other_name}"
+        if shared and (train.cut_by_rule or other.cut_by_rule) and len(shared) < len(train.records):
+            kept = [record for record in kept if record not in shared]
+            logger.info(f"{count}, so training leaves them out")
+        elif shared and comm.is_main_process():
+            logger.warning(f"{count}, so the model is scored on images that it trains on")
+    return replace(train, records=kept)
+
+
+def _fingerprint(records: list[ImageRecord]) -> str:
+    digest = hashlib.sha256()
+    for record in records:
+        digest.update(repr((record.path.name, record.labels.tolist(), record.boxes.round(2).tolist())).encode())
+        for outline in record.outlines:
+            digest.update(repr([polygon.round(2).tolist() for polygon in outline]).encode())
+    return digest.hexdigest()

@@ -23,7 +23,7 @@ from detectron2.utils.events import (
 from torch import Tensor, nn
 
 from wdc_sparsercnn.engine.config import model_spec
-from wdc_sparsercnn.engine.evaluator import Metrics, evaluate_model
+from wdc_sparsercnn.engine.evaluator import Metrics, choose_threshold, evaluate_held_out
 from wdc_sparsercnn.engine.loader import train_batches
 from wdc_sparsercnn.engine.run_data import RunData
 from wdc_sparsercnn.engine.run_folder import RunFolder
@@ -189,7 +189,7 @@ class Trainer:
         return model
 
     def _score(self, model: nn.Module, names: list[str], folder: Path | None = None) -> dict[str, Metrics]:
-        scores = {name: evaluate_model(self.cfg, model, name, self.data.held_out[name], folder) for name in names}
+        scores = evaluate_held_out(self.cfg, model, {name: self.data.held_out[name] for name in names}, folder)
         for name, metrics in scores.items():
             prefix = "bbox" if len(self.data.held_out) == 1 else f"{name}/bbox"
             known = {f"{prefix}/{key}": value for key, value in metrics.items() if value is not None}
@@ -214,7 +214,7 @@ class Trainer:
         return True
 
     def _export(self, model: nn.Module, validation: Metrics | None, path: Path) -> None:
-        threshold = (validation or {}).get("score_threshold") or self.cfg.MODEL.SPARSE_RCNN.SCORE_THRESHOLD
+        threshold = choose_threshold(self.cfg, validation)
         save_model(path, self.cfg, model, self.data.class_names, threshold)
 
     def _finish(self) -> None:

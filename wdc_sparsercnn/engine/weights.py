@@ -116,13 +116,13 @@ def _load_resnet(cfg: CfgNode, resnet: nn.Module, source: str) -> None:
 
 
 def _read_trained(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The weights, and as much as the file has of their `spec`, `config` and `class_names`."""
+    """The weights, and as much as the file has of their `spec`, `config`, `class_names` and `score_threshold`."""
     if path.suffix == ".safetensors":
         file = read_weights(path)
         if isinstance(file, BaselineFile):
             return dict(file.weights), vars(file)
         weights = {_PREFIX + name: tensor for name, tensor in file.weights.items()}
-        return weights, {"spec": dataclasses.asdict(file.spec), "class_names": file.class_names}
+        return weights, vars(file) | {"spec": dataclasses.asdict(file.spec)}
     state = read_tensors(path)
     weights = {**state.get("model", state), **state.get("solver", {}).get("average", {})}
     if not all(isinstance(tensor, Tensor) for tensor in weights.values()):
@@ -170,12 +170,15 @@ def check_trained_weights(cfg: CfgNode, model: nn.Module, source: str) -> tuple[
 
 def load_trained_weights(
     cfg: CfgNode, model: nn.Module, source: str, class_names: Sequence[str], *, fine_tune: bool
-) -> None:
+) -> float | None:
     """Load a model file or a checkpoint whole into `model`, which was built from `cfg`, or raise InputError.
 
     Args:
         source: a value of MODEL.WEIGHTS.
         class_names: those of the data. They may differ from the file's only with `fine_tune`.
+
+    Returns:
+        The file's score threshold, if it has one.
     """
     path, (weights, trained) = trained_path(source), check_trained_weights(cfg, model, source)
     expected, trained_names = model.state_dict(), trained.get("class_names")
@@ -187,6 +190,7 @@ def load_trained_weights(
     check_weights(expected, weights, path)
     model.load_state_dict(weights)
     logger.info(f"Loaded all weights from {path}")
+    return trained.get("score_threshold")
 
 
 def same_classes(first: Sequence[str], second: Sequence[str]) -> bool:

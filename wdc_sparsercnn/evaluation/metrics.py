@@ -1,8 +1,8 @@
-"""The figures that are reported: COCO's APs, and the score threshold with the best F1."""
+"""The figures that are reported: COCO's APs, the best F1, and precision and recall at a given threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,18 +38,39 @@ _AP_SELECTIONS: dict[str, tuple[int | slice, int]] = {
 class Evaluation:
     """What `evaluate` returns."""
 
-    metrics: Metrics  # in percent, but for the score threshold; None where there is nothing to measure
+    metrics: Metrics  # in percent, but for the thresholds; None where there is nothing to measure
     matching: Matching  # what the plot and the bootstrap are made from
 
 
-def evaluate(truth: LabelledImages, results: Sequence[Any], source: str = "results") -> Evaluation:
-    """Score COCO result dicts, which are left unchanged. Errors call them `source`."""
+class OperatingPoints(NamedTuple):
+    """What each of n score thresholds gives at IoU 0.5, with all classes pooled. Shares are in percent."""
+
+    thresholds: np.ndarray  # (n,)
+    precision: np.ndarray  # (n,), NaN where no detection is kept
+    recall: np.ndarray  # (n,), NaN if there is no ship
+    f1: np.ndarray  # (n,), likewise
+
+
+def evaluate(
+    truth: LabelledImages, results: Sequence[Any], source: str = "results", *, score_threshold: float | None = None
+) -> Evaluation:
+    """Score a detector's results.
+
+    Args:
+        truth: the images and their ships.
+        results: COCO result dicts, which are left unchanged.
+        source: what errors call them.
+        score_threshold: adds precision, recall and F1 of the detections that score at least this. The APs ignore it.
+    """
     if not truth.records or not truth.category_ids:
         raise InputError(f"{source}: the ground truth has no images or no categories to score against")
     matching = Matching(truth, results, source)
     metrics: Metrics = {}
     for cap in matching.caps:
-        figures = average_precisions(matching.precision(cap)) | _best_operating_point(matching, cap)
+        figures = average_precisions(matching.precision(cap)) | _best_f1(matching, cap)
+        if score_threshold is not None:
+            point = operating_points(matching, cap, [score_threshold])
+            figures |= _named(point, 0, ("score_threshold", "precision", "recall", "F1"))
         metrics |= {name + KEY_SUFFIXES[cap]: value for name, value in figures.items()}
     return Evaluation(metrics, matching)
 
@@ -64,23 +85,33 @@ def average_precisions(precision: np.ndarray) -> Metrics:
     return figures
 
 
-def _best_operating_point(matching: Matching, cap: int) -> Metrics:
-    """At IoU 0.5, with one threshold for all classes. Of thresholds with equal F1, the highest wins."""
+def operating_points(matching: Matching, cap: int, thresholds: Sequence[float] | None = None) -> OperatingPoints:
+    """Precision, recall and F1, with at most `cap` detections for each image and class.
+
+    Args:
+        thresholds: by default each hit's score, highest first, since no figure rises anywhere else.
+    """
     classes = [matching.outcomes(label, ALL_SIZES, cap) for label in range(matching.class_count)]
-    ships = sum(int(outcomes.ships.sum()) for outcomes in classes)
+    ships = sum(int(outcomes.ships.sum()) for outcomes in classes) or np.nan
     counted = np.sort(np.concatenate([c.scores[~c.ignored[IOU_50]] for c in classes]))
     hit_scores = np.sort(np.concatenate([c.scores[c.hits[IOU_50]] for c in classes]))
-    if not hit_scores.size:
-        return dict.fromkeys(("precision", "recall", "F1"), 0.0 if ships else None) | {"score_threshold": None}
-    # F1 rises only at a hit. Counting by value keeps or drops tied detections together, as a threshold does.
-    thresholds = hit_scores[::-1]
-    found = len(hit_scores) - np.searchsorted(hit_scores, thresholds)
-    kept = len(counted) - np.searchsorted(counted, thresholds)
-    f1 = 2 * found / (kept + ships)
-    best = f1.argmax()
-    return {
-        "precision": float(100 * found[best] / kept[best]),
-        "recall": float(100 * found[best] / ships),
-        "F1": float(100 * f1[best]),
-        "score_threshold": float(thresholds[best]),
-    }
+    cuts = hit_scores[::-1] if thresholds is None else np.array(thresholds, float)
+    # Counting by value keeps or drops tied detections together, as a threshold does.
+    found = len(hit_scores) - np.searchsorted(hit_scores, cuts)
+    kept = len(counted) - np.searchsorted(counted, cuts)
+    precision = 100 * found / np.where(kept, kept, np.nan)
+    return OperatingPoints(cuts, precision, 100 * found / ships, 200 * found / (kept + ships))
+
+
+def _best_f1(matching: Matching, cap: int) -> Metrics:
+    """Of thresholds with equal F1, the highest wins."""
+    names = "best_F1_threshold", "best_F1_precision", "best_F1_recall", "best_F1"
+    if (points := operating_points(matching, cap)).thresholds.size:
+        return _named(points, int(points.f1.argmax()), names)
+    has_ships = (matching.precision(cap) >= 0).any()
+    return dict.fromkeys(names, 0.0 if has_ships else None) | {names[0]: None}
+
+
+def _named(points: OperatingPoints, index: int, names: Sequence[str]) -> Metrics:
+    values = [float(column[index]) for column in points]
+    return {name: None if np.isnan(value) else value for name, value in zip(names, values, strict=True)}

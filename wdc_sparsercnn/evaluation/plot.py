@@ -10,7 +10,7 @@ from wdc_sparsercnn.files import atomic_write
 
 
 def precision_recall_figure(evaluation: Evaluation) -> Figure:
-    """The curves whose means are AP50, AP75 and AP, and the point with the best F1."""
+    """The curves whose means are AP50, AP75 and AP, the best F1, and the given threshold's point."""
     figure = Figure(figsize=(6, 5), dpi=150, layout="constrained")
     axes = figure.add_subplot(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 101), ylim=(0, 102))
     axes.grid(alpha=0.3)
@@ -27,9 +27,12 @@ def precision_recall_figure(evaluation: Evaluation) -> Figure:
         ("AP", "0.50 to 0.95", by_iou.mean(axis=0), ":"),
     ):
         axes.plot(100 * matching.recall_levels, curve, style, label=f"IoU {iou}: {name} {metrics[name]:.1f}")
-    if (threshold := metrics["score_threshold"]) is not None:
-        label = f"Best F1 {metrics['F1']:.1f}, at score ≥ {threshold:.4g}"
-        axes.plot(metrics["recall"] or 0, metrics["precision"] or 0, "ko", label=label, clip_on=False)
+    if (threshold := metrics["best_F1_threshold"]) is not None:
+        label = f"Best F1 {metrics['best_F1']:.1f}, at score ≥ {threshold:.4g}"
+        axes.plot(metrics["best_F1_recall"] or 0, metrics["best_F1_precision"] or 0, "ko", label=label, clip_on=False)
+    if (precision := metrics.get("precision")) is not None:
+        label = f"F1 {metrics['F1']:.1f}, at the given score ≥ {metrics['score_threshold']:.4g}"
+        axes.plot(metrics["recall"] or 0, precision, "kx", label=label, clip_on=False)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 

@@ -75,6 +75,18 @@ def read_json(path: Path) -> Any:
         raise ValueError(f"it is not valid JSON ({error})") from None
 
 
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML file's mapping, with keys in lower case and every value as text. Empty if it holds no mapping."""
+    import yaml
+
+    try:
+        # The base loader keeps a class named `no` or `007` as text.
+        document = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"it is not valid YAML ({error})") from None
+    return {key.lower(): value for key, value in document.items()} if isinstance(document, dict) else {}
+
+
 def read_names(path: Path) -> list[str]:
     """The lines of a file that holds one name a line."""
     return [name for line in read_text(path).splitlines() if (name := line.strip())]

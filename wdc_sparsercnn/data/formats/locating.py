@@ -1,7 +1,7 @@
 """Finding the image file that a label refers to."""
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +18,11 @@ def name_key(name: str) -> str:
     """What a file name is matched by: not its letter case, its kind of slash or its image ending."""
     name = name.replace("\\", "/").casefold()
     return posixpath.splitext(name)[0] if name.endswith(IMAGE_SUFFIXES) else name
+
+
+def files_in(folder: Path | None, suffix: str | tuple[str, ...]) -> list[Path]:
+    """The files directly in `folder` whose names end in `suffix`, in any letter case."""
+    return [folder / name for name in list_folder(folder)[1] if name.lower().endswith(suffix)] if folder else []
 
 
 def locate_images(names: Sequence[str], folders: Sequence[Path]) -> list[Path]:
@@ -48,6 +53,10 @@ def pair_files(image_folder: Path, label_folder: Path, label_suffix: str) -> lis
     images = _by_key(list_files(image_folder, IMAGE_SUFFIXES))
     label_files = {n[: -len(label_suffix)]: label_folder / n for n in list_files(label_folder, (label_suffix,))}
     labels = _by_key(label_files)
+    if labels.keys().isdisjoint(images) and len(set(map(posixpath.basename, labels))) == len(labels):
+        # Only one of the two has subfolders, as when an archive unpacks into a folder of its own name.
+        images = _by_key((name for names in images.values() for name in names), _base_key)
+        labels = _by_key(label_files, _base_key)
     pairs = []
     for key in sorted(images.keys() | labels.keys()):
         names, stems = images.get(key, []), labels.get(key, [])
@@ -65,8 +74,12 @@ def _is_companion_file(stem: str) -> bool:
     return stem.startswith(_NOT_LABEL_FILES) and not any(map(str.isdigit, stem))
 
 
-def _by_key(names: Iterable[str]) -> dict[str, list[str]]:
+def _base_key(name: str) -> str:
+    return posixpath.basename(name_key(name))
+
+
+def _by_key(names: Iterable[str], key: Callable[[str], str] = name_key) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in names:
-        groups.setdefault(name_key(name), []).append(name)
+        groups.setdefault(key(name), []).append(name)
     return groups

@@ -14,10 +14,11 @@ from wdc_sparsercnn.data.formats.labels import (
     make_record,
     read_names,
     read_text,
+    read_yaml,
 )
+from wdc_sparsercnn.data.formats.locating import files_in
 from wdc_sparsercnn.data.records import LabelledImages
 from wdc_sparsercnn.imagery.images import image_size
-from wdc_sparsercnn.imagery.listing import list_folder
 from wdc_sparsercnn.structures.outlines import read_outline
 
 MAX_CLASSES = 10_000
@@ -45,26 +46,18 @@ def read_yolo(pairs: list[ImageAndLabelFile], names: list[str] | None, faults: F
     return LabelledImages(records, names, list(range(len(names))))
 
 
-def find_class_names(folders: list[Path]) -> list[str] | None:
-    """The names in the first dataset YAML, `classes.txt` or `*.names` file in `folders`."""
-    for folder in folders:
-        for path in (folder / n for n in list_folder(folder)[1] if n.lower().endswith(_CLASS_FILE_ENDINGS)):
-            with faults_in(path):
-                is_yaml = path.suffix.lower() in {".yaml", ".yml"}
-                if names := _names_in_yaml(path) if is_yaml else read_names(path):
-                    return names
+def find_class_names(folders: list[Path], dataset_yaml: Path | None) -> list[str] | None:
+    """The names in `dataset_yaml`, or else in the first YAML, `classes.txt` or `*.names` file in `folders`."""
+    files = [file for folder in folders for file in files_in(folder, _CLASS_FILE_ENDINGS)]
+    for path in [dataset_yaml, *files] if dataset_yaml else files:
+        with faults_in(path):
+            if names := _names_in_yaml(path) if path.suffix.lower() in {".yaml", ".yml"} else read_names(path):
+                return names
     return None
 
 
 def _names_in_yaml(path: Path) -> list[str] | None:
-    import yaml
-
-    try:
-        # The base loader keeps a class named `no` or `007` as text.
-        document = yaml.load(read_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"it is not valid YAML ({error})") from None
-    names = document.get("names") if isinstance(document, dict) else None
+    names = read_yaml(path).get("names")
     if isinstance(names, dict):
         names = [names.get(str(label)) for label in range(len(names))]
     if names is not None and not (isinstance(names, list) and all(n and isinstance(n, str) for n in names)):
