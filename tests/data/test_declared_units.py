@@ -49,6 +49,17 @@ def test_training_and_scoring_read_the_declared_units(floats, tiny, tmp_path):
     np.testing.assert_allclose(image, 25 * AMPLITUDE / np.median(AMPLITUDE), atol=1)
 
 
+def test_the_declared_band_is_checked_and_read(sample_data, tiny, tmp_path):
+    folder, colours = shutil.copytree(sample_data, tmp_path / "colours"), np.full((96, 96, 3), (10, 20, 30), np.uint8)
+    declare(folder, band=2)
+    assert main(["check-data", str(folder)]) == 1
+    for file in folder.rglob("*.png"):
+        Image.fromarray(colours).save(file)
+    assert main(["check-data", str(folder)]) == 0
+    cfg = load_config("ssdd/fast.yaml", tiny("unused"))
+    assert (map_for_test(cfg, get_dataset(f"{folder}:test").records[0])["image"] == 20).all()
+
+
 def test_a_registered_dataset_declares_them_in_its_metadata(request):
     DatasetCatalog.register("floats", lambda: [{"file_name": "a.tif", "width": 9, "height": 9}])
     MetadataCatalog.get("floats").set(thing_classes=["ship"], units="dB")

@@ -102,7 +102,7 @@ def test_other_declared_units_make_a_new_run(sweep, sample_data, tmp_path):
     for text in ('{"units": "intensity"}', "{}"):
         (data / "conventions.json").write_text(text)
         (run,) = plan_runs(read_sweep(tmp_path / "sweep.yaml"), tmp_path / "out")
-        assert (run.finished, run.changes) == (False, ["the images' units changed"])
+        assert (run.finished, run.changes) == (False, ["the images' band or units changed"])
 
 
 def test_a_finished_run_is_found_and_scored_after_its_data_moved(sweep, sample_data, tmp_path, capsys):

@@ -63,6 +63,27 @@ def test_a_tiff_whose_zero_is_white_is_read_as_it_looks(tmp_path, place):
     np.testing.assert_array_equal(read_image(path), GREY)
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_picture_of_few_bits_reaches_white_whichever_library_reads_it(tmp_path, bits):
+    path = write_raster(tmp_path / "a.png", GREY >> (8 - bits), nbits=bits)
+    np.testing.assert_array_equal(read_image(path, band=1), Image.open(path).convert("L"))
+
+
+def test_faulty_georeferencing_stops_detection_but_not_training(tmp_path):
+    path = write_raster(tmp_path / "a.tif", GREY, crs="EPSG:4326", transform=rasterio.Affine(10, 0, 5e5, 0, -10, 5e6))
+    np.testing.assert_array_equal(read_image(path), GREY)
+    with pytest.raises(InputError, match=r"a\.tif: its coordinates lie off the Earth"):
+        open_scene(path)
+
+
+def test_bands_that_are_not_colours_have_a_size_and_need_a_choice(tmp_path):
+    path = write_raster(tmp_path / "a.tif", COLOUR, photometric="MINISBLACK", **OPEN_SEA)
+    assert image_size(path) == image_size(path, verify=True, band=2) == (50, 40)
+    np.testing.assert_array_equal(read_image(path, band=2), COLOUR[..., 1])
+    with pytest.raises(InputError, match=r"conventions\.json"):
+        image_size(path, verify=True)
+
+
 def test_a_palette_gives_its_colours_not_its_indices(tmp_path):
     image = Image.fromarray(np.array([[0, 1]], np.uint8))
     image.putpalette([9, 8, 7, 200, 100, 50])
@@ -122,7 +143,7 @@ def test_floats_that_could_be_intensity_are_refused_everywhere(tmp_path):
 def test_units_are_given_or_named_in_the_band_that_is_read(tmp_path):
     path = write_raster(tmp_path / "a.tif", np.float32(np.dstack([raw_amplitude() / 9, raw_amplitude()])))
     expected = levels_of(np.float32(raw_amplitude()), units="amplitude")
-    np.testing.assert_array_equal(read_image(path, "Amplitude"), expected)
+    np.testing.assert_array_equal(read_image(path, units="Amplitude"), expected)
     with rasterio.open(path, "r+") as raster:
         raster.set_band_unit(2, "amplitude")
     np.testing.assert_array_equal(read_image(path), expected)

@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gt", metavar="DATASET", help="ground truth: a dataset's name, FOLDER:SPLIT or a COCO file")
     parser.add_argument("--score-threshold", type=float, metavar="X", help="one, or one for each model", **several)
     parser.add_argument("--scale", type=float, metavar="X", help="magnify images by X; default: the model's own")
+    parser.add_argument("--band", metavar="NAME", help="a number from 1, or such as VH; default: VV or HH")
     parser.add_argument("--units", type=str.lower, choices=UNITS, help="of images that are deeper than 8 bits")
     parser.add_argument(
         "--at",
@@ -71,7 +72,9 @@ def run(args: argparse.Namespace) -> int:
     from wdc_sparsercnn.visualization.subjects import load_subject, load_truth
 
     dataset = None if args.gt is None else load_truth(args.gt)
-    subjects = [load_subject(path, dataset, point, args.units) for path, point in zip(args.images, points, strict=True)]
+    subjects = [
+        load_subject(path, dataset, at, args.band, args.units) for path, at in zip(args.images, points, strict=True)
+    ]
     models = _load_models(args, dataset)
     draw = {
         "detections": lambda: comparisons.detections_figure(subjects, models),

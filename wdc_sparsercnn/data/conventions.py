@@ -1,4 +1,4 @@
-"""What a dataset declares of itself: the units of its pixels, and where its labels lie against its ships."""
+"""What a dataset declares of itself: how its images are read, and where its labels lie against its ships."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from wdc_sparsercnn.data.records import ImageRecord, LabelledImages
 from wdc_sparsercnn.imagery.units import check_units
 from wdc_sparsercnn.structures.outlines import moved
 
-FILE_NAME, KEYS = "conventions.json", ("label_offset", "units")
+FILE_NAME, KEYS = "conventions.json", ("band", "label_offset", "units")
 LARGEST_OFFSET = 2.0
 _SSDD_OFFSET = -0.5  # its corners are the drawn ones rounded down
 _SSDD_FOLDERS = {"ssdd", "bbox_ssdd", "rbox_ssdd", "pseg_ssdd", "bbox_rbox_pseg_ssdd"}
@@ -30,16 +30,17 @@ def with_conventions(dataset: LabelledImages, given: Path, found: Path) -> Label
             with faults_in(file):
                 document = read_json(file)
                 if not isinstance(document, dict) or not document.keys() <= set(KEYS):
-                    raise ValueError('it holds one key or both, as in {"label_offset": -0.5, "units": "intensity"}')
+                    raise ValueError(f'its keys are {", ".join(KEYS)}, as in {{"label_offset": -0.5}}')
                 return as_declared(dataset, document)
     return dataset
 
 
 def as_declared(dataset: LabelledImages, declared: dict[str, Any]) -> LabelledImages:
     """`dataset` with those of `KEYS` that are in `declared`. A bad value raises ValueError."""
-    units, offset = check_units(declared.get("units")), declared.get("label_offset", dataset.label_offset)
-    records = [replace(record, units=units) for record in dataset.records] if units else dataset.records
-    return replace(dataset, records=records, label_offset=checked_offset(offset))
+    band, units = declared.get("band"), check_units(declared.get("units"))
+    records = [replace(record, band=band, units=units) for record in dataset.records]
+    offset = checked_offset(declared.get("label_offset", dataset.label_offset))
+    return replace(dataset, records=records, label_offset=offset)
 
 
 def checked_offset(value: object) -> float:

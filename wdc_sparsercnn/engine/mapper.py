@@ -27,8 +27,12 @@ def _tensor(image: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(np.array(image, order="C")).permute(2, 0, 1)
 
 
+def _pixels(record: ImageRecord) -> np.ndarray:
+    return read_image(record.path, band=record.band, units=record.units)
+
+
 def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
-    image = with_channels(read_image(record.path, record.units), len(cfg.MODEL.PIXEL_MEAN))
+    image = with_channels(_pixels(record), len(cfg.MODEL.PIXEL_MEAN))
     image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE_TEST)
     return {
         "image": _tensor(image),
@@ -95,7 +99,7 @@ class TrainMapper:
     def _read(self, record: ImageRecord) -> np.ndarray:
         image = self._cache.get(record.path)
         if image is None:
-            image = with_channels(read_image(record.path, record.units), self.channels)
+            image = with_channels(_pixels(record), self.channels)
             # Only a mosaic reads many images for each sample.
             if self.settings.MOSAIC.ENABLED and self._cached_bytes + image.nbytes <= _CACHE_BYTES:
                 self._cache[record.path] = image

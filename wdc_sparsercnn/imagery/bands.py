@@ -42,8 +42,11 @@ class Band:
         if raster.colorinterp[first] == ColorInterp.palette:
             colours = np.array([list(raster.colormap(first + 1).values())], np.uint8)
             self._palette = grey_of(colours[..., :3].copy()).ravel()
-        elif raster.dtypes[first] == "uint8" and raster.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES":
-            self._palette = np.arange(256, dtype=np.uint8)[::-1]
+        elif raster.dtypes[first] == "uint8":
+            bits = int(raster.tags(first + 1, ns="IMAGE_STRUCTURE").get("NBITS", 8))
+            step = -1 if raster.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES" else 1
+            if (bits, step) != (8, 1):
+                self._palette = np.linspace(0, 255, 1 << bits).round().astype(np.uint8)[::step]
 
     def read(self, rows: range, columns: range) -> np.ndarray:
         """The stored numbers, as `StoredImage.read` gives them."""
@@ -112,7 +115,7 @@ def choose_band(raster: Any, band: str | int | None, *, is_georeferenced: bool) 
             index = max(levels, key=levels.__getitem__)
             reason = "the brighter of two, as VV or HH would be" if len(levels) == 2 else "the one with speckle"
             return Band(raster, [index]), [f"Band {index} is read: it is {reason}."]
-    raise InputError(f"it has the bands {listing}. Choose one with --band, or save it alone")
+    raise InputError(f"it has the bands {listing}. Choose one with --band, or as `band` in conventions.json")
 
 
 def _alpha_bands(raster: Any) -> list[int]:

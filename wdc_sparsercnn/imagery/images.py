@@ -19,27 +19,33 @@ def find_images(folder: Path) -> list[Path]:
     return [folder / name for name in list_files(folder, IMAGE_SUFFIXES)]
 
 
-def read_image(path: Path, units: str | None = None) -> np.ndarray:
+def read_image(path: Path, *, band: str | int | None = None, units: str | None = None) -> np.ndarray:
     """The file in the grey levels that models take: uint8 (H, W), or (H, W, 3) for a picture in colour.
 
-    Args:
-        units: "amplitude", "intensity" or "db", as for `open_scene`.
+    `band` and `units` are those of `open_scene`.
     """
     with ExitStack() as resources:
-        return scene_of(_open_whole(path, resources), units).read_all()
+        return scene_of(_open_whole(path, band, resources), units).read_all()
 
 
-def image_size(path: Path, *, verify: bool = False, units: str | None = None) -> tuple[int, int]:
-    """Width and height from the header. With `verify`, also make sure that `read_image` can read it in `units`."""
+def image_size(
+    path: Path, *, verify: bool = False, band: str | int | None = None, units: str | None = None
+) -> tuple[int, int]:
+    """Width and height from the header. With `verify`, also make sure that `read_image` can read the file."""
     with ExitStack() as resources:
-        stored = _open_whole(path, resources)
+        try:
+            stored = _open_whole(path, band, resources)
+        except InputError:
+            if verify:
+                raise
+            stored = _open_whole(path, 1, resources)  # the size needs no choice among the bands
         if verify:
             (stored.verify or scene_of(stored, units).read_all)()
         return stored.width, stored.height
 
 
-def _open_whole(path: Path, resources: ExitStack) -> StoredImage:
-    stored = open_stored(Path(path), None, resources)
+def _open_whole(path: Path, band: str | int | None, resources: ExitStack) -> StoredImage:
+    stored = open_stored(Path(path), band, resources)
     if stored.width * stored.height > MAX_WHOLE_PIXELS:
         raise InputError(
             f"{path}: it has more than {MAX_WHOLE_PIXELS:,} pixels, the most for one image. Cut it into tiles"

@@ -35,29 +35,28 @@ def open_scene(source: Source, *, band: str | int | None = None, units: str | No
             stored = stored_array(np.asanyarray(source))
         else:
             raise InputError("a band is chosen only in a file. Of an array, give that band alone")
+        georeference = stored.locate() if stored.locate else None
         scene = scene_of(stored, units)
-        scene.resources = resources.pop_all()
+        if georeference and (metres := georeference.pixel_size_m) > _COARSEST_PIXEL_M:
+            scene.notes.append(f"Its pixels are {metres:,.0f} m wide, too coarse to show most ships.")
+        scene.georeference, scene.resources = georeference, resources.pop_all()
     return scene
 
 
 def scene_of(stored: StoredImage, units: str | None = None) -> Scene:
-    """Bring `stored` to grey levels, by one mapping that is fitted to an even sample of it."""
+    """Bring `stored` to grey levels, by one mapping that is fitted to an even sample of it. It is not placed."""
     grid = sample_grid(stored.width, stored.height)
     sample = stored.read(*grid)
     if grid[0].step == 1:  # the sample is all of it, so the file is decoded once
         stored = replace(stored, read=lambda rows, columns: sample[as_slice(rows), as_slice(columns)])
     with naming_faults(stored.path) if stored.path else nullcontext():
         levels = choose_grey_levels(stored, sample, check_units(units))
-    notes = [*stored.notes, *levels.notes]
-    if stored.georeference and (metres := stored.georeference.pixel_size_m) > _COARSEST_PIXEL_M:
-        notes.append(f"Its pixels are {metres:,.0f} m wide, too coarse to show most ships.")
     return Scene(
         path=stored.path,
         width=stored.width,
         height=stored.height,
-        notes=notes,
+        notes=[*stored.notes, *levels.notes],
         is_levelled=levels.is_levelled,
-        georeference=stored.georeference,
         time_at=stored.time_at,
         levels=lambda rows, columns: levels.convert(stored.read(rows, columns), rows, columns),
         sample_levels=lambda: levels.convert(sample, *grid),

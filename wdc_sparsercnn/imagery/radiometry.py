@@ -42,7 +42,7 @@ def choose_grey_levels(stored: StoredImage, sample: np.ndarray, units: str | Non
     amplitude, notes = stored.calibrate, []
     if amplitude is None:
         # Deep numbers on a map are measurements, however few their values.
-        may_be_picture = sample.dtype == np.uint8 or stored.georeference is None
+        may_be_picture = sample.dtype == np.uint8 or stored.locate is None
         if may_be_picture and (step := picture_step(sample, stored.encoding, units)):
             deeper = [] if sample.dtype == np.uint8 else [f"It is an 8-bit picture that was saved as {sample.dtype}."]
             return GreyLevels(lambda numbers, *_: to_picture(numbers, step), False, deeper)

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,7 @@ from wdc_sparsercnn.imagery.stored import check_size, naming_faults
 MAX_BLOCK_PIXELS = 8192 * 8192
 
 _DRIVERS = {b"II": "GTiff", b"MM": "GTiff", b"\x89P": "PNG", b"\xff\xd8": "JPEG", b"BM": "BMP", b"RI": "WEBP"}
+_WARNINGS_LOCK = threading.Lock()  # `catch_warnings` changes the filters of all threads
 _GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 32 << 20,  # the default is a twentieth of the machine's memory, and `Scene` has its own cache
     "GDAL_DISABLE_READDIR_ON_OPEN": True,  # or each file of a large folder lists all the others
@@ -47,7 +49,7 @@ def open_raster(path: Path, resources: ExitStack) -> Any:
     """A rasterio dataset whose windows can be read in any order. `resources` closes it."""
     if str(path.absolute()).encode(errors="replace").decode() != str(path.absolute()):
         raise InputError("its path is not UTF-8, so GDAL cannot open it. Rename it")
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+    with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         raster = resources.enter_context(rasterio.open(path.absolute(), driver=driver_of(path) or "GTiff"))
     check_size(raster.width, raster.height)
     if raster.driver != "GTiff" and max(raster.shape) > OVERVIEW_SIDE:

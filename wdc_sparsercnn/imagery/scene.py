@@ -44,11 +44,11 @@ class Scene:
     height: int
     notes: list[str]
     is_levelled: bool
-    georeference: "Georeference | None"
     time_at: Callable[[float], datetime | None]
     levels: Callable[[range, range], np.ndarray] = field(repr=False)
     sample_levels: Callable[[], np.ndarray] = field(repr=False)
     block_shape: tuple[int, int]
+    georeference: "Georeference | None" = None
     resources: ExitStack = field(default_factory=ExitStack, repr=False)
 
     def __post_init__(self) -> None:

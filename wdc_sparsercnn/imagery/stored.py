@@ -32,6 +32,7 @@ class StoredImage:
         calibrate: from those numbers to float32 amplitude with 0 for no data, if the delivery has its own tables.
         verify: raises if the file is damaged, where that is quicker than reading it. Nothing is read afterwards.
         block_shape: the rows and columns that the file stores together.
+        locate: reads the georeferencing, if it has any. Training needs none, so a faulty one stops only detection.
         time_at: when a row was acquired, in UTC.
         notes: how it is read, as sentences.
     """
@@ -44,7 +45,7 @@ class StoredImage:
     calibrate: Converter | None = None
     verify: Callable[[], None] | None = None
     block_shape: tuple[int, int] = (1, 1)
-    georeference: "Georeference | None" = None
+    locate: "Callable[[], Georeference] | None" = None
     time_at: Callable[[float], datetime | None] = lambda row: None
     notes: tuple[str, ...] = ()
 

@@ -37,7 +37,11 @@ def load_truth(name: str) -> LabelledImages:
 
 
 def load_subject(
-    path: Path, dataset: LabelledImages | None = None, point: Point | None = None, units: str | None = None
+    path: Path,
+    dataset: LabelledImages | None = None,
+    point: Point | None = None,
+    band: str | int | None = None,
+    units: str | None = None,
 ) -> Subject:
     """Read an image, and find its ground truth.
 
@@ -45,12 +49,14 @@ def load_subject(
         path: a bare name that is no file here, such as 000061.jpg, is read from the dataset's folder.
         dataset: must hold the image, if given.
         point: x and y of the pixel to look at.
-        units: of its values. By default those that the dataset declares.
+        band, units: as for `read_image`. By default what the dataset declares.
     """
     record = None if dataset is None else _record_of(path, dataset)
     if record is not None and len(path.parts) == 1 and not path.exists():
         path = record.path
-    subject = Subject(path, read_image(path, units or (record.units if record else None)), record, point)
+    if record is not None:
+        band, units = band or record.band, units or record.units
+    subject = Subject(path, read_image(path, band=band, units=units), record, point)
     width, height = subject.size
     if record is not None and min(record.width, record.height) > 0 and (record.width, record.height) != subject.size:
         raise InputError(

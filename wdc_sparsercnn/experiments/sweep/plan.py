@@ -23,7 +23,7 @@ from wdc_sparsercnn.user_code import IMPORTED
 
 FORMAT_VERSION = 1
 _RECORD_NAME = "sweep_run.json"
-_UNITS = "the images' units"  # a fingerprint that only datasets which declare them have
+_DECLARED = "the images' band or units"  # a fingerprint that only datasets which declare them have
 # These change neither the model nor its scores.
 _IGNORED_KEYS = ("OUTPUT_DIR", "MODEL.DEVICE", "DATALOADER.NUM_WORKERS", "SOLVER.CHECKPOINT", "TEST.EVAL_PERIOD")
 # Keys that name files, which may move, with the fingerprint that shows them to be the same files.
@@ -133,8 +133,8 @@ def plan_runs(sweep: Sweep, output: Path, missing_data: list[str] | None = None)
 def _data_fingerprints(data: RunData) -> dict[str, str]:
     """What can change behind a config's back. Test labels are not among it: each table scores afresh."""
     held_out = [record for test in data.held_out.values() for record in test.records]
-    units = [record.units for record in (*data.train, *held_out)]
-    return ({_UNITS: _digest((), units)} if any(units) else {}) | {
+    declared = [(record.band, record.units) for record in (*data.train, *held_out)]
+    return ({_DECLARED: _digest((), declared)} if any(map(any, declared)) else {}) | {
         "the training labels": data.fingerprint(),
         "the training images": _digest(record.path for record in data.train),
         "the test images": _digest((record.path for record in held_out), [record.image_id for record in held_out]),
@@ -185,7 +185,7 @@ def _read_record(file: Path) -> dict[str, Any]:
 def _differences(saved: Mapping[str, Any], wanted: Mapping[str, Any], cfg: Any) -> list[str]:
     before = _settings(default_config()) | as_it_ran(saved["settings"])  # a key added since then had its default
     now, prints = wanted["settings"], wanted["fingerprints"]
-    changed = [what for what in prints | {_UNITS: None} if saved["fingerprints"].get(what) != prints.get(what)]
+    changed = [what for what in prints | {_DECLARED: None} if saved["fingerprints"].get(what) != prints.get(what)]
     moved = [key for key, what in _MOVABLE_KEYS.items() if what in prints and what not in changed]
     differing = [key for key in now if before[key] != now[key]]
     unread = unread_keys(cfg, differing)

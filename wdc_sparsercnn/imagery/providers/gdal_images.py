@@ -21,10 +21,8 @@ def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> S
         return None
     with reading(path):
         raster = open_raster(path, resources)
-        georeference, time = _read_georeference(raster), _read_time(raster)
-        if georeference and any("complex" in dtype for dtype in raster.dtypes):
-            raise InputError("it holds complex values, as an SLC product does. Give a detected image, such as a GRD")
-        chosen, notes = choose_band(raster, band, is_georeferenced=georeference is not None)
+        is_georeferenced, time = _has_transform(raster) or _is_on_earth(raster.gcps[1]), _read_time(raster)
+        chosen, notes = choose_band(raster, band, is_georeferenced=is_georeferenced)
     return StoredImage(
         path=path,
         width=raster.width,
@@ -32,23 +30,27 @@ def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> S
         read=reading(path)(chosen.read),
         encoding=chosen.encoding,
         block_shape=raster.block_shapes[0],
-        georeference=georeference,
+        locate=reading(path)(lambda: _read_georeference(raster)) if is_georeferenced else None,
         time_at=lambda row: time,
         notes=tuple(notes),
     )
 
 
-def _read_georeference(raster: Any) -> Georeference | None:
-    points, points_crs = raster.gcps
-    if _is_on_earth(raster.crs) and not raster.transform.is_identity:
+def _read_georeference(raster: Any) -> Georeference:
+    if any("complex" in dtype for dtype in raster.dtypes):
+        raise InputError("it holds complex values, as an SLC product does. Give a detected image, such as a GRD")
+    if _has_transform(raster):
         georeference = Georeference.from_transform(raster.transform, raster.crs, raster.width, raster.height)
-    elif _is_on_earth(points_crs):
-        georeference = Georeference.from_control_points([(p.col, p.row, p.x, p.y) for p in points], points_crs)
     else:
-        return None
+        points, crs = raster.gcps
+        georeference = Georeference.from_control_points([(p.col, p.row, p.x, p.y) for p in points], crs)
     if not georeference.pixel_size_m > 0:
         raise InputError("its georeferencing gives its pixels no size")
     return georeference
+
+
+def _has_transform(raster: Any) -> bool:
+    return _is_on_earth(raster.crs) and not raster.transform.is_identity
 
 
 def _is_on_earth(crs: Any) -> bool:

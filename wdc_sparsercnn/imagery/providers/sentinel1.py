@@ -41,7 +41,7 @@ def open_delivery(path: Path, band: str | int | None, resources: ExitStack) -> S
             read=reading(path)(Band(raster, [1]).read),
             calibrate=annotation.amplitude,
             block_shape=raster.block_shapes[0],
-            georeference=annotation.georeference,
+            locate=lambda: annotation.georeference,
             time_at=annotation.time_at,
             notes=(f"{polarisation} is calibrated to sigma nought, with its thermal noise left in.",),
         )
