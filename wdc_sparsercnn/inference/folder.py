@@ -76,7 +76,8 @@ class _Run:
         files, tasks = list_inputs(inputs, self.report), []
         names = picture_names(files)
         self.folder.adopt_old_files(names)
-        self.folder.check([*TABLE_NAMES, *(names if self.pictures else ()), *self.folder.ours()], files)
+        written = {*TABLE_NAMES, *(names if self.pictures else ())}
+        self.folder.check(sorted(written | self.folder.ours(self.folder.recorded().keys() - written)), files)
         for index, (file, name) in enumerate(zip(files, names, strict=True)):
             share = (self.pictures and index < ILLUSTRATED_INPUTS) / min(len(files), ILLUSTRATED_INPUTS)
             try:
