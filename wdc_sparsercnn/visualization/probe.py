@@ -4,7 +4,7 @@ Every strided layer pads evenly, so cell i of a map with stride s is centred on 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -55,7 +55,7 @@ class Probe:
 
     def __init__(self, file: ModelFile) -> None:
         self.spec = file.spec
-        self.model: Any = file.build()
+        self.model = cast(Any, file.build())
         self.network = getattr(self.model.backbone, "bottom_up", self.model.backbone)
         own: dict[str, Any] = dict(self.network.stages.items()) if isinstance(self.network, ResNet) else {}
         # Any other network shows only the maps that it returns, named for their strides.

@@ -116,7 +116,7 @@ def _fields(entry: Any, kinds: Mapping[str, type], what: str) -> dict[str, Any]:
 
 
 def _overrides(nested: Mapping[str, Any]) -> dict[str, Any]:
-    overrides = dict(flatten(nested))
+    overrides = dict(flatten(dict(nested)))
     for key in overrides.keys() & _OWN_KEYS:
         raise ValueError(f"the sweep sets {key} for each run: {_OWN_KEYS[key]}")
     return overrides
