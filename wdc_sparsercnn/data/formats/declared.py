@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from wdc_sparsercnn.data.formats.labels import ImageAndLabelFile, faults_in, read_bytes, read_names, read_yaml
 from wdc_sparsercnn.data.formats.locating import files_in, name_key
@@ -177,7 +178,7 @@ def _dataset_yaml(folder: Path) -> tuple[Path | None, dict[str, Sequence[str]]]:
     return next(iter(found.items()), (None, {}))
 
 
-def _split_entries(document: dict[str, object]) -> dict[str, Sequence[str]]:
+def _split_entries(document: dict[str, Any]) -> dict[str, Sequence[str]]:
     given = {split_name(key): value for key, value in document.items() if split_name(key) in MAIN_SPLITS}
     is_training_config = not all(isinstance(given.get(name), str | list) for name in ("train", "val"))
     if is_training_config and not document.keys() & {"names", "nc"}:
