@@ -58,7 +58,8 @@ def test_folder_has_what_detectron2_users_expect(finished_run):
 
 def test_eval_command_repeats_the_trainers_metrics(finished_run, sample_data, results_of, tmp_path):
     (results,), (truth,) = finished_run.rglob("coco_instances_results.json"), sample_data.rglob("test.json")
-    assert main(["eval", "--gt", str(truth), "--results", str(results), "--json", str(tmp_path / "m.json")]) == 0
+    files = ["--gt", str(truth), "--results", str(results), "--json", str(tmp_path / "m.json")]
+    assert main(["eval", *files, "--score-threshold", "0.5"]) == 0
     assert json.loads((tmp_path / "m.json").read_text()) == results_of(finished_run, "metrics.json")
 
 
