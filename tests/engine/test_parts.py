@@ -169,6 +169,14 @@ def test_a_timm_backbone_trains_detects_and_exports(train, image, results_of, tm
     assert main(["export", f"--model={tmp_path / 'model.safetensors'}", f"--output={tmp_path / 'a.onnx'}"]) == 0
 
 
+def test_torchrun_imports_the_parts_and_trains_a_timm_model_with_idle_layers(start_training, my_parts, tmp_path):
+    launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
+    parts = TIMM | {"MODEL.TIMM.NAME": "test_efficientnet", "MODEL.FPN.LAYER": "dilated_conv", "SOLVER.MAX_ITER": 2}
+    process = start_training(tmp_path, f"--import={my_parts}", launcher=launcher, **parts)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0, output
+
+
 def test_a_timm_backbone_takes_its_weights_and_the_backbones_learning_rate(tiny_config, tmp_path):
     reference = timm.create_model("test_convnext").eval()
     torch.save(reference.state_dict(), tmp_path / "own.pth")

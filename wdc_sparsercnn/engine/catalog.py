@@ -17,6 +17,7 @@ from wdc_sparsercnn.structures.outlines import read_outline
 
 
 def register_builtin_datasets() -> None:
+    """Put our datasets' names into Detectron2's catalog. Nothing is read until one is used."""
     for name in BUILTIN_DATASETS:
         if name not in DatasetCatalog:
             DatasetCatalog.register(name, partial(_dataset_dicts, name))

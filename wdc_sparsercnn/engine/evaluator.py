@@ -29,6 +29,7 @@ Metrics = dict[str, float | None]
 
 
 def precision_of(cfg: CfgNode) -> torch.dtype:
+    """The precision that the `SOLVER.AMP` keys give on the config's device."""
     amp = cfg.SOLVER.AMP
     return choose_precision(torch.device(cfg.MODEL.DEVICE), amp.DTYPE if amp.ENABLED else "fp32")
 
@@ -70,6 +71,7 @@ def _predict(cfg: CfgNode, model: nn.Module, dataset: LabelledImages) -> list[di
 
 
 def results_file(folder: Path, dataset_name: str) -> Path:
+    """Where under `folder` a dataset's COCO results go."""
     return folder / re.sub(r"[^\w-]+", "_", dataset_name).strip("_")[-200:] / "coco_instances_results.json"
 
 

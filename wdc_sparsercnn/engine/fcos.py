@@ -13,6 +13,8 @@ from torch import Tensor
 
 @META_ARCH_REGISTRY.register()
 class BaselineFCOS(fcos.FCOS):
+    """FCOS on the backbone that `cfg` names."""
+
     def __init__(self, cfg: CfgNode) -> None:
         backbone, settings = build_backbone(cfg), cfg.MODEL.RETINANET
         shapes = [backbone.output_shape()[level] for level in settings.IN_FEATURES]
@@ -42,6 +44,7 @@ class BaselineFCOS(fcos.FCOS):
     def forward_training(
         self, images: ImageList, features: list[Tensor], predictions: Any, gt_instances: list[Instances]
     ) -> dict[str, Tensor]:
+        """Detectron2's, which here also takes images with no object, and reports divergence."""
         if not torch.stack([deltas.isfinite().all() for deltas in predictions[1]]).all():
             raise FloatingPointError  # as the RPN does; the GIoU loss would fail an assertion
         return super().forward_training(images, features, predictions, [_never_empty(x) for x in gt_instances])

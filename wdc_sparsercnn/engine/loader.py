@@ -79,6 +79,7 @@ def load_batches(
 
 
 def training_records(cfg: CfgNode, records: Sequence[ImageRecord]) -> list[ImageRecord]:
+    """The records as training uses them. Raises InputError if they lack the labels that the model learns from."""
     usable = [trainable(record) for record in records]
     if not any(len(record.boxes) for record in usable):
         raise InputError(f"DATASETS.TRAIN {cfg.DATASETS.TRAIN} holds no labelled object")

@@ -32,6 +32,7 @@ def _pixels(record: ImageRecord) -> np.ndarray:
 
 
 def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
+    """A model's input for one image: `image` (C, h, w), resized, with its id and its size before that."""
     image = with_channels(_pixels(record), len(cfg.MODEL.PIXEL_MEAN))
     image = resize_short_side(image, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE_TEST)
     return {
@@ -43,6 +44,7 @@ def map_for_test(cfg: CfgNode, record: ImageRecord) -> dict[str, Any]:
 
 
 def as_training_input(image: np.ndarray, boxes: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """A model's input, from an image (H, W, C) with its boxes (n, 4) and labels (n)."""
     corners = Boxes(torch.tensor(boxes, dtype=torch.float32))
     return {
         "image": _tensor(image),

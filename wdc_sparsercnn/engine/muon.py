@@ -38,11 +38,14 @@ def _as_matrix(tensor: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    """Takes groups of matrices and channels-last kernels, each group with its `lr` and `weight_decay`."""
+
     def __init__(self, groups: list[dict[str, Any]], momentum: float) -> None:
         super().__init__(groups, {"momentum": momentum})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Update the parameters of one shape together."""
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for parameter in group["params"]:

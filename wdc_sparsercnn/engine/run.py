@@ -70,6 +70,7 @@ def _logging_to(file: Path) -> Iterator[None]:
 
 
 def set_class_count(cfg: CfgNode, count: int) -> None:
+    """Give each kind of head in `cfg` the data's number of classes."""
     for head in (cfg.MODEL.SPARSE_RCNN, cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
         head.NUM_CLASSES = count
 

@@ -54,6 +54,7 @@ def _listed(sources: list[Path]) -> str:
 
 @contextmanager
 def caught_signals() -> Iterator[list[int]]:
+    """Gives a list that fills with each SIGINT and SIGTERM, which then stop nothing by themselves."""
     caught: list[int] = []
     previous = {x: signal.signal(x, lambda number, _: caught.append(number)) for x in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -64,6 +65,8 @@ def caught_signals() -> Iterator[list[int]]:
 
 
 class Trainer:
+    """Trains `model` on `data` by `cfg`, from the start or from the contents of a `checkpoint`."""
+
     def __init__(self, cfg: CfgNode, model: nn.Module, data: RunData, checkpoint: dict[str, Any] | None) -> None:
         self.cfg, self.model, self.data = cfg, model.train(), data
         self.folder = RunFolder(cfg.OUTPUT_DIR)

@@ -42,7 +42,8 @@ class _WatchedSpec(ModelSpec):
 @contextmanager
 def watching() -> Iterator[set[str]]:
     """Gives a set that fills with the dotted keys and the fields that are read from the results of `watched_*`."""
-    token = _reads.set(reads := set())
+    reads: set[str] = set()
+    token = _reads.set(reads)
     try:
         yield reads
     finally:
@@ -54,7 +55,7 @@ def watched_config(cfg: CfgNode, path: str = "") -> CfgNode:
     if _reads.get() is None:
         return cfg
     node = _WatchedNode()
-    vars(node)["_path"] = path
+    object.__setattr__(node, "_path", path)
     for name, value in dict.items(cfg):
         node[name] = watched_config(value, f"{path}{name}.") if isinstance(value, CfgNode) else value
     return node

@@ -45,7 +45,7 @@ def save_model(path: Path, cfg: CfgNode, model: nn.Module, class_names: list[str
         model: built from `cfg`.
         threshold: the score threshold that `Detector` takes by default.
     """
-    if type(model) is WDCSparseRCNN:
+    if isinstance(model, WDCSparseRCNN) and not subclass_name(model):
         weights = model.detector.state_dict()
         ModelFile(model_spec(cfg), class_names, threshold, weights, cfg.MODEL.SPARSE_RCNN.SCREEN).save(path)
     else:

@@ -31,7 +31,11 @@ def export_onnx(output: Path, source: Path = SHIPPED_MODEL) -> None:
     predictor = Predictor(file, torch.device("cpu"), torch.float32, source)
     network = file.build(source)  # the predictor's own layers are packed for the CPU, and cannot be traced
     with atomic_write(output) as stream:  # opened first, so that a folder we cannot write to fails at once
-        model = assemble(trace_network(network), file).SerializeToString()
+        try:
+            model = assemble(trace_network(network), file).SerializeToString()
+        except torch.onnx.OnnxExporterError as error:  # only parts that are not ours cause this
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise InputError(f"{source}: PyTorch cannot export one of its parts: {cause}") from None
         onnx.checker.check_model(model)
         check_agreement(model, predictor, source)
         stream.write(model)

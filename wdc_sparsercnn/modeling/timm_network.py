@@ -2,8 +2,11 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -30,7 +33,8 @@ class TimmNetwork(nn.Module):
         if not timm.is_model(name):  # also refuses the names with which timm would read a hub or a folder
             nearest = difflib.get_close_matches(name, timm.list_models(), 1, 0)[0]
             raise InputError(f"MODEL.TIMM.NAME must name a timm model, such as {nearest}, not {name!r}")
-        self.name, self.options = name, {"features_only": True, "in_chans": in_channels}
+        self.name = name
+        self.options: dict[str, Any] = {"features_only": True, "in_chans": in_channels}
         self.out_strides = {stage: STRIDES[stage] for stage in out_features}
         try:
             offered = self._create().feature_info.info
@@ -74,11 +78,15 @@ class TimmNetwork(nn.Module):
             joined = x.unflatten(0, (count, rows, columns)).permute(0, 3, 1, 4, 2, 5).flatten(4, 5).flatten(2, 3)
             if tall % stride or wide % stride:
                 joined = _resized(joined, rows * tall // stride, columns * wide // stride)
-            maps.append(joined[:, :, : height // stride, : width // stride])
+            for axis, extent in ((2, height), (3, width)):  # the tracer cannot tell the size of a slice here
+                joined = joined.index_select(axis, torch.arange(extent // stride, device=x.device))
+            maps.append(joined)
         return maps
 
     def _maps(self, images: Tensor) -> list[Tensor]:
-        own = [x.permute(0, 3, 1, 2) if self.channels_last else x for x in self.model(images)]
+        exporting = torch.compiler.is_exporting()
+        with patch("timm.layers.padding.get_same_padding", _same_padding) if exporting else nullcontext():
+            own = [x.permute(0, 3, 1, 2) if self.channels_last else x for x in self.model(images)]
         return [
             _resized(own[place], images.shape[2] // stride, images.shape[3] // stride)
             for place, stride in zip(self.places, self.out_strides.values(), strict=True)
@@ -89,6 +97,11 @@ def _deepest_near(offered: Sequence[dict[str, Any]], stride: int) -> int:
     """The index of the last of timm's maps whose stride is nearest to `stride`."""
     misfits = [max(x["reduction"] / stride, stride / x["reduction"]) for x in offered]
     return min(reversed(range(len(offered))), key=misfits.__getitem__)
+
+
+def _same_padding(size: int, kernel_size: int, stride: int, dilation: int) -> int:
+    """TensorFlow's padding for a size that the stride divides. The tracer never gets through timm's general formula."""
+    return max((kernel_size - 1) * dilation + 1 - stride, 0)
 
 
 def _resized(x: Tensor, height: int, width: int) -> Tensor:

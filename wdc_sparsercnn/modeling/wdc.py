@@ -34,6 +34,7 @@ class TapPredictor(nn.Module):
         nn.init.ones_(self.modulation.bias[_CENTRE_TAP::9])
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, C, H, W) to offsets (N, Ho, Wo, groups, 9, 2) in pixels, and weights (N, Ho, Wo, groups, 9)."""
         context = _channels_last(self.context(x))
         # The weights have no softmax. Without this norm each layer would be quadratic in its input.
         context = F.layer_norm(context, context.shape[-1:])
@@ -63,6 +64,7 @@ class DeformableConv(nn.Module):
         self.projection = nn.Conv2d(channels, channels, size, stride // self.stride, size // 2, bias=bias)
 
     def forward(self, x: Tensor) -> Tensor:
+        """(N, C, H, W) to (N, C, H / stride, W / stride)."""
         value = _channels_last(x).unflatten(-1, (self.groups, -1))
         offset, weight = self.taps(x)
         return self.projection(_channels_first(ops.deform_aggregate(value, offset, weight, self.stride).flatten(3)))
@@ -97,6 +99,7 @@ class WaveletDeformableConv(nn.Module):
             nn.init.zeros_(self.high.projection.weight)
 
     def forward(self, x: Tensor) -> Tensor:
+        """(N, C, H, W) to (N, C, H / stride, W / stride)."""
         if self.transform is None:
             return self.entry(x)
         y = _channels_last(self.entry(x))

@@ -33,6 +33,7 @@ def _dense(*tensors: Tensor) -> list[Tensor]:
 
 @_operator(lambda value, offset, weight, stride: value.new_empty(*weight.shape[:4], value.shape[4]))
 def deform_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """See `wdc_sparsercnn.ops.deform_aggregate`."""
     return kernels_for(value).aggregate_forward(*_dense(value, offset, weight), stride)
 
 
@@ -40,6 +41,7 @@ def deform_aggregate(value: Tensor, offset: Tensor, weight: Tensor, stride: int)
 def deform_aggregate_backward(
     grad: Tensor, value: Tensor, offset: Tensor, weight: Tensor, stride: int
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """From the output's gradient, those of `value`, `offset` and `weight`."""
     return kernels_for(value).aggregate_backward(*_dense(grad, value, offset, weight), stride)
 
 
@@ -49,6 +51,7 @@ def deform_aggregate_backward(
     )
 )
 def roi_align(features: list[Tensor], boxes: Tensor, levels: Tensor, stride: int, size: int, samples: int) -> Tensor:
+    """See `wdc_sparsercnn.ops.roi_align`."""
     return kernels_for(boxes).roi_align_forward(_dense(*features), *_dense(boxes, levels), stride, size, samples)
 
 
@@ -67,6 +70,7 @@ def roi_align_backward(
     size: int,
     samples: int,
 ) -> list[Tensor]:
+    """From the output's gradient (N, R, bins, C), that of each map (N, H, W, C)."""
     shapes = list(zip(heights, widths, strict=True))
     return kernels_for(grad).roi_align_backward(
         grad.contiguous(), shapes, *_dense(boxes, levels), stride, size, samples
@@ -75,11 +79,13 @@ def roi_align_backward(
 
 @_operator(lambda x: kernels_for(x).empty_bands(x))
 def haar_dwt(x: Tensor) -> tuple[Tensor, Tensor]:
+    """See `wdc_sparsercnn.ops.haar_dwt`."""
     return kernels_for(x).haar_dwt(x.contiguous())
 
 
 @_operator(lambda low, high, height, width, residual: low.new_empty(low.shape[0], height, width, low.shape[-1]))
 def haar_idwt(low: Tensor, high: Tensor, height: int, width: int, residual: Tensor | None) -> Tensor:
+    """See `wdc_sparsercnn.ops.haar_idwt`."""
     residual = None if residual is None else residual.contiguous()
     return kernels_for(low).haar_idwt(*_dense(low, high), height, width, residual)
 

@@ -22,6 +22,7 @@ def _error(call: Callable[..., Tensor], *inputs: Tensor) -> float:
 
 
 def kernel_errors(device: torch.device, dtype: torch.dtype) -> dict[str, float]:
+    """Each operator's worst error in a value or a gradient, as a share of the reference's largest."""
     generator = torch.Generator().manual_seed(0)
 
     def draw(*shape: int, dtype: torch.dtype = dtype) -> Tensor:

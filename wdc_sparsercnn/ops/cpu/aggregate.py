@@ -147,6 +147,7 @@ def _backward(
 
 
 def aggregate_forward(value: Tensor, offset: Tensor, weight: Tensor, stride: int) -> Tensor:
+    """See `wdc_sparsercnn.ops.deform_aggregate`."""
     out = value.new_empty(*weight.shape[:4], value.shape[4])
     arrays = map(flat, (value, offset, weight, out))
     _forward(*arrays, np.array(value.shape), stride, lanes_of(value.shape[4]))
@@ -156,6 +157,7 @@ def aggregate_forward(value: Tensor, offset: Tensor, weight: Tensor, stride: int
 def aggregate_backward(
     grad: Tensor, value: Tensor, offset: Tensor, weight: Tensor, stride: int
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """From the output's gradient, those of `value`, `offset` and `weight`."""
     grad_value = torch.zeros_like(value, dtype=torch.float32)
     grad_offset, grad_weight = torch.empty_like(offset), torch.empty_like(weight)
     arrays = map(flat, (grad, value, offset, weight, grad_value, grad_offset, grad_weight))

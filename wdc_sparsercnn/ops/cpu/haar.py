@@ -59,18 +59,21 @@ def _run(x: Tensor, low: Tensor, high: Tensor, residual: Tensor | None, inverse:
 
 
 def empty_bands(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Room for the result of `haar_dwt` on (N, H, W, C)."""
     batch, height, width, channels = x.shape
     size = batch, (height + 1) // 2, (width + 1) // 2
     return x.new_empty(*size, channels), x.new_empty(*size, 3 * channels)
 
 
 def haar_dwt(x: Tensor) -> tuple[Tensor, Tensor]:
+    """See `wdc_sparsercnn.ops.haar_dwt`."""
     low, high = empty_bands(x)
     _run(x, low, high, None, inverse=False)
     return low, high
 
 
 def haar_idwt(low: Tensor, high: Tensor, height: int, width: int, residual: Tensor | None) -> Tensor:
+    """See `wdc_sparsercnn.ops.haar_idwt`."""
     x = low.new_empty(len(low), height, width, low.shape[-1])
     _run(x, low, high, residual, inverse=True)
     return x

@@ -84,6 +84,7 @@ def _run(maps: Sequence[Tensor], boxes: Tensor, levels: Tensor, bins: Tensor, *s
 def roi_align_forward(
     features: Sequence[Tensor], boxes: Tensor, levels: Tensor, stride: int, size: int, samples: int
 ) -> Tensor:
+    """See `wdc_sparsercnn.ops.roi_align`."""
     bins = features[0].new_empty(*levels.shape, size * size, features[0].shape[-1])
     _run(features, boxes, levels, bins, stride, size, samples, False)
     return bins
@@ -98,6 +99,7 @@ def roi_align_backward(
     size: int,
     samples: int,
 ) -> list[Tensor]:
+    """From the output's gradient (N, R, bins, C), that of each map (N, H, W, C)."""
     maps = [torch.zeros(len(grad), *shape, grad.shape[-1], dtype=torch.float32) for shape in shapes]
     _run(maps, boxes, levels, grad, stride, size, samples, True)
     return [feature.to(grad.dtype) for feature in maps]
