@@ -11,6 +11,7 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.files import atomic_write
@@ -20,6 +21,26 @@ from wdc_sparsercnn.runtime import survive_fork
 FORMAT_VERSION = 1
 SHIPPED_MODEL = Path(__file__).parents[1] / "weights" / "ssdd.safetensors"
 _MODEL_KEY, _BASELINE_KEY = "wdc_sparsercnn", "wdc_sparsercnn_baseline"
+_SPARE_NUMBERS = 1 << 29  # timm builds a whole network, and then drops the stages that we do not read
+
+
+class _AllocationLimit(TorchFunctionMode):
+    """Stops the building of a model that is far larger than its file, which `holds` so many numbers.
+
+    A mode sees only its own thread's calls, so the host's other threads are left alone.
+    """
+
+    def __init__(self, holds: int) -> None:
+        super().__init__()
+        self.holds, self.left = holds, 8 * holds + _SPARE_NUMBERS
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function in (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn):
+            self.left -= function(*args, **kwargs | {"device": "meta"}).numel()
+            if self.left < 0:
+                raise InputError(f"it describes a model far larger than the {self.holds:,} weights that it holds")
+        return function(*args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -51,11 +72,14 @@ class ModelFile:
 
     def build(self, source: object = "the model") -> SparseRCNN:
         """The model on the CPU, in eval mode and with its weights. Errors call the file `source`."""
+        limit = _AllocationLimit(sum(x.numel() for x in self.weights.values()))
         try:
-            with torch.random.fork_rng(devices=[]):  # loading must not disturb the caller's random numbers
+            with torch.random.fork_rng(devices=[]), limit:  # loading must not disturb the caller's random numbers
                 model = build_detector(self.spec)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
+        except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:  # from others' parts
+            raise InputError(f"{source}: its parts cannot be built with its settings: {error!r}") from error
         if lost := self.spec.settings.keys() - self.spec.part_keys.keys():
             raise InputError(f"{source} was trained with {', '.join(sorted(lost))}, which no part of it now has")
         check_weights(model.state_dict(), self.weights, source)

@@ -1,6 +1,7 @@
 """All that defines a model and its loss. The defaults are the paper's; docs/configuration.md explains each."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -102,6 +103,8 @@ class ModelSpec:
             object.__setattr__(self, name, json.loads(json.dumps(values)))  # as a model file will give them back
         for name, (low, high) in _RANGES.items():
             require(low <= getattr(self, name) <= high, name, f"from {low} to {high}")
+        for name in ("pixel_mean", "pixel_std", "delta_weights"):
+            require(all(isinstance(x, int | float) and math.isfinite(x) for x in getattr(self, name)), name, "numbers")
         require(len(self.pixel_mean) in (1, 3), "pixel_mean", "one value or three")
         usable_std = len(self.pixel_std) == len(self.pixel_mean) and min(self.pixel_std) > 0
         require(usable_std, "pixel_std", "one positive value for each mean")
