@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ from wdc_sparsercnn.data.datasets import load_dataset
 from wdc_sparsercnn.data.records import ImageRecord
 from wdc_sparsercnn.engine import load_config, loader
 from wdc_sparsercnn.engine.mapper import TrainMapper, trainable
+from wdc_sparsercnn.engine.run_data import RunData
+from wdc_sparsercnn.errors import InputError
 
 
 def record(path, boxes, crowd=None):
@@ -56,3 +59,17 @@ def test_batches_depend_on_neither_workers_nor_the_starting_step(tiny_config, sa
     resumed = list(loader.train_batches(cfg, records, 5))
     images = [[sample["image"] for batch in batches for sample in batch] for batches in (whole[5:], resumed)]
     torch.testing.assert_close(*images, rtol=0, atol=0)
+
+
+def test_mosaic_keys_that_the_data_cannot_serve_are_named(tiny_config, sample_data, tmp_path, caplog):
+    for name, label in (("boxes", "0 0.5 0.5 0.2 0.2"), ("sea", "")):
+        (tmp_path / name).mkdir()
+        shutil.copy(next(sample_data.rglob("train/*.png")), tmp_path / name / "a.png")
+        (tmp_path / name / "a.txt").write_text(label)
+    keys = {"DATASETS__TRAIN": [str(tmp_path / "boxes"), str(tmp_path / "sea")], "INPUT__MOSAIC__SHARES": [3, 1]}
+    cfg = tiny_config("ssdd/fast.yaml", **keys, INPUT__MOSAIC__TURNED=0.5)
+    assert len(RunData.load(cfg, training=True).train) == 2
+    assert "turns no crop" in caplog.text
+    cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = True
+    with pytest.raises(InputError, match="sea has a share"):
+        RunData.load(cfg, training=True)

@@ -16,7 +16,7 @@ import timm
 import torch
 import torchvision
 import yaml
-from detectron2.modeling import META_ARCH_REGISTRY, build_model
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY, build_model
 from PIL import Image
 
 from wdc_sparsercnn import Detector
@@ -26,7 +26,7 @@ from wdc_sparsercnn.engine.solver import Solver
 from wdc_sparsercnn.engine.weights import load_imagenet_weights
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.export.agreement import detect_onnx
-from wdc_sparsercnn.inference.model_file import ModelFile
+from wdc_sparsercnn.inference.model_file import SHIPPED_MODEL, ModelFile
 from wdc_sparsercnn.modeling.timm_network import TimmNetwork
 from wdc_sparsercnn.user_code import import_files
 
@@ -125,6 +125,24 @@ def test_a_part_that_is_not_registered_is_named(finished_run, tmp_path, change):
     file = ModelFile.load(finished_run / "model.safetensors")
     replace(file, spec=replace(file.spec, **change)).save(tmp_path / "mine.safetensors")
     with pytest.raises(InputError, match=f"mine.safetensors: .*'{next(iter(change.values()))}'"):
+        Detector.load(tmp_path / "mine.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"roi_size": 32, "fpn_channels": 512, "width": 2048}, "far larger"),
+        ({"detectron2_keys": {"MODEL.RESNETS.STEM_OUT_CHANNELS": 10**14}}, "far larger"),
+        ({"detectron2_keys": {"MODEL.FPN.NORM": "gone"}}, "cannot be built.*gone"),
+        ({"pixel_mean": ["grey"]}, "pixel_mean must be numbers"),
+    ],
+)
+def test_a_damaged_spec_is_refused_before_it_takes_memory(tmp_path, change, message):
+    with safetensors.safe_open(SHIPPED_MODEL, "pt") as file:
+        header = json.loads(file.metadata()["wdc_sparsercnn"])
+    header["spec"] |= change | ({"backbone": "build_resnet_fpn_backbone"} if "detectron2_keys" in change else {})
+    safetensors.torch.save_file({}, tmp_path / "mine.safetensors", {"wdc_sparsercnn": json.dumps(header)})
+    with pytest.raises(InputError, match=f"mine.safetensors.*{message}"):
         Detector.load(tmp_path / "mine.safetensors")
 
 
@@ -244,6 +262,24 @@ def test_detectron2s_resnet_takes_the_imagenet_weights(tiny_config, tmp_path):
     load_imagenet_weights(cfg, model)
     expected = torch.nn.Sequential(*list(reference.children())[:6])(images)
     torch.testing.assert_close(model.detector.backbone.bottom_up(images)[-1], expected, atol=1e-3, rtol=1e-3)
+
+
+def test_a_backbone_in_detectron2s_registry_may_wrap_ours(tiny_config):
+    @BACKBONE_REGISTRY.register()
+    def wrapper(cfg, input_shape):
+        return BACKBONE_REGISTRY.get("build_wdc_resnet_fpn_backbone")(cfg, input_shape)
+
+    configs = tiny_config("ssdd/fast.yaml", MODEL__BACKBONE__NAME="wrapper"), tiny_config("ssdd/fast.yaml")
+    wrapped, ours = (
+        [(x.shape, x.requires_grad) for x in build_model(c).detector.backbone.parameters()] for c in configs
+    )
+    assert wrapped == ours
+
+
+def test_a_config_claims_no_layer_that_its_backbone_lacks():
+    for name, has_our_pyramid in (("build_resnet_backbone", True), ("build_resnet_fpn_backbone", False)):
+        model = load_config("ssdd/fast.yaml", ["MODEL.BACKBONE.NAME", name]).MODEL
+        assert not model.WDC.ENABLED and model.FPN.DEFORMABLE is has_our_pyramid
 
 
 def test_a_users_backbone_serves_detectron2s_heads(my_parts):

@@ -124,7 +124,7 @@ def _expose(name: str) -> None:
     """Put a backbone of `BACKBONES` into Detectron2's registry."""
 
     def build(cfg: CfgNode, input_shape: ShapeSpec) -> Backbone:
-        spec = model_spec(cfg)
+        spec = model_spec(cfg, backbone=name)  # `cfg` may name a user's backbone that wraps this one
         pyramid = build_backbone(spec)
         freeze(pyramid, cfg)
         return _checked(cfg, _PyramidBackbone(pyramid, spec.fpn_channels))

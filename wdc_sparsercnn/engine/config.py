@@ -140,9 +140,13 @@ def _listed(value: Any) -> Any:
     return list(map(_listed, value)) if isinstance(value, tuple | list) else value
 
 
-def model_spec(cfg: CfgNode) -> ModelSpec:
-    """All that `cfg` says of the model. Raises InputError, naming the key, for a value that no model can have."""
-    values = dict(flatten(cfg))
+def model_spec(cfg: CfgNode, backbone: str = "") -> ModelSpec:
+    """All that `cfg` says of the model. Raises InputError, naming the key, for a value that no model can have.
+
+    Args:
+        backbone: a name to take in place of MODEL.BACKBONE.NAME.
+    """
+    values = dict(flatten(cfg)) | ({"MODEL.BACKBONE.NAME": backbone} if backbone else {})
     try:
         spec = ModelSpec.from_dict({field: values[key] for field, key in MODEL_KEYS.items()})
     except SpecError as error:
@@ -168,6 +172,7 @@ def backbone_config(spec: ModelSpec) -> CfgNode:
     """The config that builds the backbone of a `spec` that has `detectron2_keys`."""
     fields = vars(spec)  # which `watching` does not count as reading them
     values = {key: fields[field] for field, key in MODEL_KEYS.items()} | spec.detectron2_keys
+    values["MODEL.META_ARCHITECTURE"] = "WDCSparseRCNN"
     return with_values(default_config(), copy.deepcopy(values))
 
 

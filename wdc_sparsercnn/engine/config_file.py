@@ -20,7 +20,8 @@ from wdc_sparsercnn.errors import InputError
 _PACKAGE = Path(__file__).parents[1]
 CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _MOST_BYTES, _MOST_BASES = 1_000_000, 20
-_ABSENT = {"MODEL.WDC.ENABLED": False, "MODEL.BACKBONE.FREEZE_AT": 0}  # what holds of a backbone that reads neither
+# What holds of a backbone that does not read them.
+_ABSENT = {"MODEL.WDC.ENABLED": False, "MODEL.FPN.DEFORMABLE": False, "MODEL.BACKBONE.FREEZE_AT": 0}
 _OVERRULED_BY = {"MODEL.PEMA.ENABLED": "MODEL.SPARSE_RCNN.INTERACTION", "MODEL.FPN.DEFORMABLE": "MODEL.FPN.LAYER"}
 
 

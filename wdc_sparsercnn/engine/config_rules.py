@@ -31,6 +31,7 @@ _REGISTRIES = {
     "MODEL.SET_LOSS.NAME": LOSSES,
 }
 _RANGES = {  # of a number, or of each number in a list
+    "MODEL.BACKBONE.FREEZE_AT": (0, inf),
     "MODEL.SPARSE_RCNN.SCORE_THRESHOLD": (0, 1),
     "MODEL.SET_LOSS.FOCAL_ALPHA": (0, 1),
     "INPUT.MIN_SIZE_TRAIN": (0, 8192),
@@ -76,7 +77,9 @@ def check_config(cfg: CfgNode) -> None:
     if (shares := cfg.INPUT.MOSAIC.SHARES) and (
         len(shares) != len(cfg.DATASETS.TRAIN) or not all(isinstance(x, int | float) and 0 < x < inf for x in shares)
     ):
-        raise InputError(f"INPUT.MOSAIC.SHARES takes a positive number for each of DATASETS.TRAIN, not {list(shares)}")
+        raise InputError(
+            f"INPUT.MOSAIC.SHARES takes a positive number for each of DATASETS.TRAIN, or [], not {list(shares)}"
+        )
     spec = model_spec(cfg)
     values |= {"MODEL.FPN.LAYER": spec.neck_layer_name, "MODEL.SPARSE_RCNN.INTERACTION": spec.interaction_name}
     for key, registry in _REGISTRIES.items():

@@ -138,6 +138,8 @@ def _train(cfg: CfgNode, folder: RunFolder, last: Path | None) -> int:
     if checkpoint is not None:
         logger.info(f"Resuming from {last}")
     elif cfg.MODEL.WEIGHTS:
+        if (unused := cfg.MODEL.RESNETS.IMAGENET_WEIGHTS) not in ("", "auto"):
+            logger.warning(f"MODEL.WEIGHTS holds the backbone too, so {unused} is not read")
         load_trained_weights(cfg, model, cfg.MODEL.WEIGHTS, data.class_names, fine_tune=True)
     else:
         load_imagenet_weights(cfg, model)

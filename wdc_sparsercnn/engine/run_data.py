@@ -57,7 +57,10 @@ class RunData:
             as_written += dataset.records
         usable = training_records(cfg, as_written)
         as_named = usable if len(as_named) == len(as_written) else training_records(cfg, as_named)
-        return cls(training_records(cfg, records), held_out, first.class_names, usable, as_named)
+        records = training_records(cfg, records)
+        if cfg.INPUT.MOSAIC.ENABLED:
+            _check_mosaic(cfg, records)
+        return cls(records, held_out, first.class_names, usable, as_named)
 
     def continues(self, fingerprint: str) -> bool:
         """Whether a run that has trained on the data with this `fingerprint` may go on with `train`."""
@@ -73,6 +76,17 @@ class RunData:
     def fingerprint(self, held_out: str = "") -> str:
         """Changes when the training labels do, or those of the set `held_out`, but not when their folder moves."""
         return _fingerprint(self.held_out[held_out].records if held_out else self.as_written)
+
+
+def _check_mosaic(cfg: CfgNode, records: list[ImageRecord]) -> None:
+    mosaic, sources = cfg.INPUT.MOSAIC, {record.source for record in records}
+    if mosaic.SHARES and (empty := [name for source, name in enumerate(cfg.DATASETS.TRAIN) if source not in sources]):
+        raise InputError(
+            f"{empty[0]} has a share in INPUT.MOSAIC.SHARES, but no image of it is left to train on. "
+            "For images with no ships, set DATALOADER.FILTER_EMPTY_ANNOTATIONS False."
+        )
+    if mosaic.TURNED and not any(any(record.outlines) for record in records):
+        logger.warning("INPUT.MOSAIC.TURNED turns no crop: that needs polygons, and the training labels have none")
 
 
 def _without_held_out(name: str, train: LabelledImages, held_out: dict[str, LabelledImages]) -> LabelledImages:

@@ -57,6 +57,7 @@ _CONDITIONS: list[tuple[tuple[str, ...], str, Callable[[Any], bool]]] = [
     (("SOLVER.NESTEROV",), "SOLVER.OPTIMIZER", lambda name: name == "SGD"),
     (("SOLVER.CLIP_GRADIENTS.",), "SOLVER.CLIP_GRADIENTS.ENABLED", bool),
     (("SOLVER.AMP.",), "SOLVER.AMP.ENABLED", bool),
+    (("MODEL.SPARSE_RCNN.SCORE_THRESHOLD",), "DATASETS.VAL", lambda name: not name),
 ]
 _OUR_HEAD_KEYS = ("MODEL.SET_LOSS.", "MODEL.SPARSE_RCNN.SCREEN")  # read later
 _read_by_models: dict[str, set[str]] = {}  # the rows of a sweep mostly share a model
@@ -74,6 +75,9 @@ def unread_keys(cfg: CfgNode, keys: Iterable[str]) -> dict[str, str]:
         for key in keys
         if key.startswith(starts) and key != switch and not is_read(values[switch])
     }
+    last_stage, wdc_stages = max(cfg.MODEL.RESNETS.OUT_FEATURES, default=""), cfg.MODEL.WDC.STAGES
+    if "MODEL.WDC.STAGES" in keys and min(wdc_stages, default="") > last_stage:
+        unread["MODEL.WDC.STAGES"] = f"while MODEL.RESNETS.OUT_FEATURES ends at {last_stage}"
     if others := [key for key in keys if key not in _TRAINER_KEYS]:
         when = f"in {cfg.MODEL.META_ARCHITECTURE} on {cfg.MODEL.BACKBONE.NAME} with these settings"
         model = repr([(key, x) for key, x in values.items() if key not in _TRAINER_KEYS or key.startswith("MODEL.")])
