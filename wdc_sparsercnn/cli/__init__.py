@@ -42,6 +42,7 @@ _OPTIONAL_PACKAGES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the verb that `argv` names, by default from the command line. Returns the exit status."""
     parser = argparse.ArgumentParser(
         prog="wdc-sparsercnn",
         description="Ship detection in SAR images.",

@@ -19,6 +19,7 @@ def verify_images(dataset: LabelledImages) -> None:
 
 
 def image_faults(records: list[ImageRecord]) -> list[str]:
+    """A line for each image that cannot be read, or has another size than its labels give."""
     with ThreadPoolExecutor(_THREADS) as pool:
         return [fault for fault in pool.map(_image_fault, records) if fault]
 

@@ -41,6 +41,7 @@ class WDCSparseRCNN(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the weights are, as Detectron2's models tell it."""
         return self.detector.pixel_mean.device
 
     def forward(self, batched_inputs: list[dict[str, Any]], object_count: float | None = None) -> Any:

@@ -22,6 +22,7 @@ class StockPooler(nn.Module):
         self.pooler = ROIPooler(spec.roi_size, [0.5**level for level in _LEVELS], spec.roi_samples, "ROIAlignV2")
 
     def forward(self, features: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        """Maps (N, C, h, w) and boxes (N, R, 4) to RoIs (N, R, bins, C)."""
         pooled = self.pooler(list(features), [Boxes(own) for own in boxes.detach()])
         return pooled.flatten(2).mT.unflatten(0, boxes.shape[:2])
 

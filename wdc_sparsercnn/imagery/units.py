@@ -27,6 +27,7 @@ class Encoding:
 
     @property
     def is_scaled(self) -> bool:
+        """Whether the stored numbers have a scale or an offset to apply."""
         return (self.scale, self.offset) != (1, 0)
 
     @property

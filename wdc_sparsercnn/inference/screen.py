@@ -18,7 +18,7 @@ _STEP = 128  # whole strides of the model at its scale, so that it sees a part a
 
 
 def sea_grey(overview: np.ndarray) -> float:
-    """A picture is not levelled, so its sea may be darker than `SEA_GREY`."""
+    """The sea's grey in a uint8 `overview` (H, W). A picture is not levelled, so it may be darker than `SEA_GREY`."""
     levels = overview[::4, ::4]
     return float(np.clip(np.percentile(levels[levels > 0], 25), _DARKEST_SEA, SEA_GREY)) if levels.any() else SEA_GREY
 
@@ -58,7 +58,7 @@ def worth_searching(pixels: np.ndarray, tile: Window) -> Window | None:
 
 
 def is_gap(pixels: np.ndarray, box: np.ndarray, sea: float) -> bool:
-    """Whether a box shows no data, or plain sea that stands out only against no data."""
+    """Whether a `box` (4,) in `pixels` (H, W) shows no data, or only that beside plain sea of the grey `sea`."""
     x1, y1, x2, y2 = (box.astype(int) + np.array([-_RIM, -_RIM, _RIM + 1, _RIM + 1])).clip(0)
     inside = pixels[y1:y2, x1:x2]
     with_data, bright = np.count_nonzero(inside), np.count_nonzero(inside >= _GAP_CONTRAST * sea)

@@ -23,6 +23,7 @@ class Team(NamedTuple):
 
     @property
     def is_first(self) -> bool:
+        """Whether this is the process of rank 0, which gathers the results."""
         return self.rank == 0
 
     def gather(self, own: list[Any]) -> list[Any]:

@@ -47,6 +47,7 @@ class PoolReLU(nn.Module):
     """The stem's ReLU and pooling: (N, C, H, W) to (N, C, H / 2, W / 2)."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """(N, C, H, W) to (N, C, H / 2, W / 2)."""
         return F.max_pool2d(x, 3, 2, 1).relu()  # ReLU commutes with max, and is cheaper after it
 
 

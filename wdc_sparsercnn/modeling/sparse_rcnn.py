@@ -94,7 +94,11 @@ class SparseRCNN(nn.Module):
     def detect_once(
         self, features: Sequence[Tensor], sizes: Tensor, count: int
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One pass of `detect` over the backbone's maps with `count` proposals, and the count that they call for."""
+        """One pass of `detect` with `count` proposals, over the backbone's maps (N, C, h, w) and `sizes` (N, 2).
+
+        Returns:
+            The three results of `detect`, and the count that they call for.
+        """
         predictions = self._refine(features, sizes, count)
         proposals, num_classes = predictions.logits.shape[2:]
         chances = predictions.logits[-1].sigmoid()

@@ -40,11 +40,13 @@ class FilterBank(nn.Module):
         self.analysis, self.synthesis = DWTForward(wave=name, mode="zero"), DWTInverse(wave=name, mode="zero")
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, H, W, C) to the low band (N, h, w, C) and the high ones (N, h, w, 3C)."""
         with torch.autocast(x.device.type, enabled=False):  # its backward pass cannot mix precisions
             low, (high,) = self.analysis(x.permute(0, 3, 1, 2).float())
         return low.permute(0, 2, 3, 1).contiguous().to(x.dtype), high.permute(0, 3, 4, 2, 1).flatten(3).to(x.dtype)
 
     def add_inverse(self, low: Tensor, high: Tensor, residual: Tensor) -> Tensor:
+        """`residual` (N, H, W, C), plus the map that has these bands."""
         bands = high.unflatten(3, (3, -1)).permute(0, 4, 3, 1, 2)
         with torch.autocast(low.device.type, enabled=False):
             restored = self.synthesis((low.permute(0, 3, 1, 2).float(), [bands.float()])).permute(0, 2, 3, 1)

@@ -44,7 +44,11 @@ class TapPredictor(nn.Module):
 class DeformableConv(nn.Module):
     """DCNv4's operator: aggregate nine sampled taps in each group, then project.
 
-    With `keep_kernel` the projection is a 3x3 convolution, which can take a pretrained kernel unchanged.
+    Args:
+        channels: of the input and of the output.
+        group_channels: how many share their offsets and tap weights.
+        bias: whether the projection has one.
+        keep_kernel: make the projection a 3x3 convolution, which can take a pretrained kernel unchanged.
     """
 
     def __init__(
@@ -83,7 +87,12 @@ class DeformableConv(nn.Module):
 
 
 class WaveletDeformableConv(nn.Module):
-    """`y = Dconv(x)`, plus deformable convolutions of y's wavelet bands. The wavelet branch starts at zero."""
+    """`y = Dconv(x)`, plus deformable convolutions of y's wavelet bands. The wavelet branch starts at zero.
+
+    Args:
+        channels, group_channels, stride, keep_kernel: those of the first `DeformableConv`.
+        wavelet: its name in PyWavelets, or `NO_WAVELET` for that first Dconv alone.
+    """
 
     def __init__(
         self, channels: int, *, group_channels: int, stride: int = 1, keep_kernel: bool = False, wavelet: str = HAAR

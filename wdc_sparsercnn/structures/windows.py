@@ -16,10 +16,12 @@ class Window(NamedTuple):
 
     @property
     def width(self) -> int:
+        """In pixels."""
         return self.x2 - self.x1
 
     @property
     def height(self) -> int:
+        """In pixels."""
         return self.y2 - self.y1
 
     def within(self, outer: "Window") -> tuple[slice, slice]:

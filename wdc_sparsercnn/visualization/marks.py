@@ -52,8 +52,11 @@ def plain(text: str) -> Look:
 class Mark(Protocol):
     """Paints itself on axes that show the window `view` (4,) of an image, and gives its legend's entries."""
 
-    def paint(self, axes: Axes, view: np.ndarray) -> None: ...
-    def legend(self) -> list[Artist]: ...
+    def paint(self, axes: Axes, view: np.ndarray) -> None:
+        """Draw on `axes`, in the image's pixels."""
+
+    def legend(self) -> list[Artist]:
+        """The handles to show in the legend, each with its label."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ class Clutter(NamedTuple):
 
     @classmethod
     def of(cls, image: np.ndarray, boxes: np.ndarray) -> "Clutter":
+        """That of an `image` (H, W, C) whose ships are in `boxes` (n, 4)."""
         rows, columns = image.shape[0] // _CELL, image.shape[1] // _CELL
         if min(rows, columns) < 3:
             return cls(np.zeros((0, 2)), np.zeros(0))
@@ -32,6 +33,7 @@ class Clutter(NamedTuple):
 
     @property
     def amount(self) -> float:
+        """The sum of the contrasts: 0 on plain sea."""
         return float(self.cumulative[-1]) if len(self.cumulative) else 0.0
 
     def draw(self, rng: np.random.Generator) -> np.ndarray | None:

@@ -7,7 +7,7 @@ _SPECKLE_SHARE, _MAX_SPECKLE = 0.3, 0.3
 
 
 def jitter_radiometry(image: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-    """Random gain, gamma and speckle, on a 0-255 scale. A strength of 0 changes nothing."""
+    """An `image` (H, W, C) on a 0-255 scale, with random gain, gamma and speckle. A `strength` of 0 changes nothing."""
     if strength == 0:
         return image
     gain, gamma = np.array([_MAX_GAIN, _MAX_GAMMA]) ** (strength * rng.uniform(-1, 1, 2))

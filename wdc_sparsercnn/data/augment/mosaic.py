@@ -29,6 +29,8 @@ _ROOMY_SHARE = 0.15  # of crops get extra room, or the model learns that a wide 
 
 
 class Sample(NamedTuple):
+    """A training image with its `boxes` (n, 4) and `labels` (n,), and the files that it was cut from."""
+
     image: np.ndarray  # (H, W, C) on a 0-255 scale
     boxes: np.ndarray
     labels: np.ndarray
@@ -37,11 +39,13 @@ class Sample(NamedTuple):
 
 
 def transposed(sample: Sample) -> Sample:
+    """`sample` with x and y exchanged."""
     outlines = moved(sample.outlines, lambda points: points[:, ::-1])
     return sample._replace(image=sample.image.swapaxes(0, 1), boxes=sample.boxes[:, [1, 0, 3, 2]], outlines=outlines)
 
 
 def mirrored(sample: Sample) -> Sample:
+    """`sample` with left and right exchanged."""
     width = sample.image.shape[1]
     boxes = sample.boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
     outlines = moved(sample.outlines, lambda points: points * (-1, 1) + (width, 0))
@@ -49,6 +53,7 @@ def mirrored(sample: Sample) -> Sample:
 
 
 def flipped(sample: Sample) -> Sample:
+    """`sample` upside down."""
     return transposed(mirrored(transposed(sample)))
 
 

@@ -22,6 +22,8 @@ Faults = list[str] | None
 
 
 class Box(NamedTuple):
+    """One labelled object, in pixels, with the fields of a row of `ImageRecord`."""
+
     x1: float
     y1: float
     x2: float
@@ -33,6 +35,8 @@ class Box(NamedTuple):
 
 
 class ImageAndLabelFile(NamedTuple):
+    """An image, and its label file if it has one."""
+
     image: Path
     label_file: Path | None
 
@@ -50,6 +54,7 @@ def faults_in(place: object, faults: Faults = None) -> Iterator[None]:
 
 
 def read_bytes(path: Path, limit: int = MAX_LABEL_FILE_BYTES) -> bytes:
+    """A file's contents. Raises ValueError if it cannot be read, or has over `limit` bytes."""
     try:
         if path.stat().st_size > limit:
             raise ValueError(f"it is larger than {limit >> 20} MiB, the most for such a file")
@@ -59,6 +64,7 @@ def read_bytes(path: Path, limit: int = MAX_LABEL_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 file's text, with no byte-order mark, or ValueError."""
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -66,6 +72,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
+    """A JSON file's values, or ValueError."""
     content = read_bytes(path, MAX_JSON_BYTES)
     try:
         return json.loads(content)
@@ -93,6 +100,7 @@ def read_names(path: Path) -> list[str]:
 
 
 def as_number(value: Any, name: str) -> float:
+    """`value` as a finite float, or a ValueError that calls it `name`."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -103,6 +111,7 @@ def as_number(value: Any, name: str) -> float:
 
 
 def as_integer(value: Any, name: str) -> int:
+    """`value` as an int, or a ValueError that calls it `name`."""
     number = as_number(value, name)
     if not number.is_integer():
         raise ValueError(f"{name} is {value!r:.60}, not a whole number")
@@ -112,6 +121,7 @@ def as_integer(value: Any, name: str) -> int:
 def make_box(
     corners: Sequence[float], label: int, area: float | None = None, crowd: bool = False, outline: Outline = ()
 ) -> Box:
+    """From `corners` x1, y1, x2, y2. The `area` is by default the box's. A negative size raises ValueError."""
     x1, y1, x2, y2 = corners
     if x2 < x1 or y2 < y1:
         raise ValueError(f"the box from ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) has a negative width or height")
@@ -119,6 +129,7 @@ def make_box(
 
 
 def make_record(path: Path, image_id: int | str, size: tuple[int, int], boxes: list[Box]) -> ImageRecord:
+    """The record of an image of `size` (width, height) that holds `boxes`."""
     table = np.array([box[:-1] for box in boxes], dtype=np.float64).reshape(-1, len(Box._fields) - 1)
     corners, labels, areas, crowd = table[:, :4], table[:, 4], table[:, 5], table[:, 6]
     outlines = tuple(box.outline for box in boxes)

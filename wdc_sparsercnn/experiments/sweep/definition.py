@@ -46,6 +46,7 @@ class Row:
 
     @property
     def folder_name(self) -> str:
+        """Its name in lower case, with only characters that are safe in a path."""
         return re.sub(r"[^\w.+=-]+", "_", self.name.casefold()).strip("_.") or "_"
 
 

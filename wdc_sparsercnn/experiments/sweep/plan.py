@@ -50,14 +50,17 @@ class Run:
 
     @property
     def name(self) -> str:
+        """Its row and seed, for messages."""
         return f"{self.row.name}, seed {self.cfg.SEED}"
 
     @property
     def finished(self) -> bool:
+        """Whether its record says that it ran to the end."""
         return self.record["finished"]
 
     @property
     def state(self) -> str:
+        """How far it has come, in words."""
         if self.finished:
             return "finished"
         if self.changes:

@@ -13,6 +13,8 @@ PROVIDERS = ("plain_images", "sentinel1", "gdal_images")
 
 
 class Provider(Protocol):
+    """A module that reads one kind of delivery."""
+
     def open_delivery(self, path: Path, band: str | int | None, resources: ExitStack) -> StoredImage | None:
         """The image at `path`, or None if it is another kind of delivery. The arguments are `open_stored`'s."""
 

@@ -56,7 +56,10 @@ def _convolve(
 
 
 class DirectConvolution:
-    """A convolution of any odd size, padded to keep the map's size, then bias, residual and ReLU."""
+    """A convolution of any odd size, padded to keep the map's size, then bias, residual and ReLU.
+
+    The `weight` is (O, I, k, k) and the `bias` (O,). Maps are (N, H, W, C).
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor, stride: int, relu: bool) -> None:
         self.weight = to_panels(weight.permute(2, 3, 1, 0).flatten(0, 2))
@@ -89,7 +92,7 @@ def _pool(task: int, tasks: int, x: Any, out: Any, layout: Any, lanes: Any) -> N
 
 
 def max_pool_relu(x: Tensor) -> Tensor:
-    """ResNet's 3x3 pooling with stride 2, and its ReLU. PyTorch's also finds indices, which takes far longer."""
+    """ResNet's 3x3 pooling with stride 2 and its ReLU, on (N, H, W, C). PyTorch's also finds indices, which is slow."""
     batch, height, width, channels = x.shape
     out = torch.empty(batch, (height + 1) // 2, (width + 1) // 2, channels, dtype=x.dtype)
     block = int(np.gcd(channels, PANEL))

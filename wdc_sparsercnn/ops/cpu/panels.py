@@ -47,6 +47,7 @@ def multiply(
 
 @inlined
 def store_six(out: Any, to: int, step: int, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> None:
+    """Store the vectors `a` to `f` in `out`, from `to` on and `step` apart."""
     store(out, to, a)
     store(out, to + step, b)
     store(out, to + 2 * step, c)
@@ -57,6 +58,7 @@ def store_six(out: Any, to: int, step: int, a: Any, b: Any, c: Any, d: Any, e: A
 
 @inlined
 def finish(value: Any, residual: Any, relu: int, out: Any, to: int, lanes: Any) -> None:
+    """Store a vector at `out[to]`, after adding `residual`, unless that is empty, and applying any ReLU."""
     if residual.size:
         value = value + load(residual, to, lanes)
     store(out, to, where_less(value, 0, 0, value) if relu else value)

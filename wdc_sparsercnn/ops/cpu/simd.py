@@ -22,6 +22,8 @@ _FUSE = ("contract",)  # allows fused multiply-add, and keeps NaN meaningful
 
 
 class Vector(types.Type):
+    """Numba's type for `count` float32 lanes."""
+
     def __init__(self, count: int) -> None:
         self.count = count
         super().__init__(f"Vector({count})")
@@ -68,6 +70,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, element: Any
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """The vector of `lanes` values from `start` on, in a flat `array` of float32 or of bfloat16's bits."""
     count = _count(lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -82,6 +85,7 @@ def load(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """The inverse of `load`."""
     count = vector.count
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -114,6 +118,7 @@ def store_pixel_index(typing: Any, array: Any, start: Any, row: Any, column: Any
 
 @intrinsic(prefer_literal=True)
 def zeros(typing: Any, lanes: Any) -> Any:
+    """A vector of `lanes` zeros."""
     return Vector(_count(lanes))(lanes), lambda *_: _constant(_FLOAT, _count(lanes), 0.0)
 
 
@@ -130,6 +135,7 @@ def every(typing: Any, vector: Any, first: Any, step: Any) -> Any:
 
 @intrinsic
 def interleave(typing: Any, even: Any, odd: Any) -> Any:
+    """A vector twice as long, whose lanes come from the two in turn."""
     order = [lane + half * even.count for lane in range(even.count) for half in (0, 1)]
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -153,6 +159,8 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
 
 @intrinsic
 def floor(typing: Any, vector: Any) -> Any:
+    """Each lane rounded down."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(args[0].type, [args[0].type])
         function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.floor.v{vector.count}f32")

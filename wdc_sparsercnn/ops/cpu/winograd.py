@@ -97,6 +97,7 @@ class WinogradConvolution:
 
     @staticmethod
     def suits(weight: Tensor, stride: int) -> bool:
+        """Whether a `weight` (O, I, k, k) is 3x3 with whole panels of channels, and the `stride` is 1."""
         return weight.shape[2] == 3 and stride == 1 and weight.shape[0] % PANEL == weight.shape[1] % PANEL == 0
 
     def __call__(self, x: Tensor, residual: Tensor) -> Tensor:
