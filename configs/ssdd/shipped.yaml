@@ -1,4 +1,4 @@
-# The shipped model: longer legs from the result of fast.yaml. See docs/model_card.md.
+# Longer legs on SSDD from the result of fast.yaml, which the shipped model starts from. See docs/model_card.md.
 _BASE_: fast.yaml
 MODEL:
   WEIGHTS: output/ssdd/fast/model.safetensors

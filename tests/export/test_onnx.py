@@ -106,6 +106,20 @@ def resize():
     return lambda image, *size: session.run(None, {"pixels": image, "new_size": list(size)})[0][0].transpose(1, 2, 0)
 
 
+@pytest.fixture
+def share_resizing(resize, monkeypatch):
+    """Gives a detector the very pixels that the graph makes of an image: faint guesses move with the least change."""
+
+    def share(detector, image):
+        height, width, channels = detector.predictor.resized(
+            image.squeeze(2) if image.shape[2:] == (1,) else image
+        ).shape
+        pixels = resize(np.broadcast_to(np.atleast_3d(image), (*image.shape[:2], 3)), height, width)
+        monkeypatch.setattr(detector.predictor, "resized", lambda _: pixels[..., :channels])
+
+    return share
+
+
 def test_the_file_stands_alone_and_has_only_standard_operators(shipped):
     assert sorted(shipped.parent.iterdir()) == [shipped.with_name(".ships.onnx.wdc"), shipped]
     model = onnx.load(shipped, load_external_data=False)
@@ -122,8 +136,9 @@ def test_same_ships_at_any_size(session, detector, size):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 200), (40, 2)])
-def test_images_with_fewer_cells_than_proposals(session, detector, size):
+def test_images_with_fewer_cells_than_proposals(session, detector, share_resizing, size):
     image = sea(*size, [])
+    share_resizing(detector, image)
     found, expected = detect_onnx(session, image), detector(image, 0)
     assert len(found) == len(expected) < detector.spec.num_proposals
     if len(found) or size != (1, 1):  # every box may clip to nothing in one pixel
@@ -173,7 +188,7 @@ def test_the_example_in_the_docs(shipped, detector, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(100, 110, 3), (601, 777, 3), (333, 45, 1), (1, 300, 3)])
-def test_paper_style_model(paper_style, resize, monkeypatch, shape):
+def test_paper_style_model(paper_style, share_resizing, shape):
     """This random network moves a box by 0.3 pixels when resizing rounds a few pixels the other way.
 
     So it is held to the documented agreement as it is, and to the close one on the very same resized pixels.
@@ -182,10 +197,7 @@ def test_paper_style_model(paper_style, resize, monkeypatch, shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     found = detect_onnx(session, image)
     assert has_twin(detector(image, 0), found).mean() >= 0.8
-    pillows = detector.predictor.resized
-    monkeypatch.setattr(
-        detector.predictor, "resized", lambda x: resize(np.broadcast_to(image, (*shape[:2], 3)), *pillows(x).shape[:2])
-    )
+    share_resizing(detector, image)
     expected = detector(image, 0)
     assert len(found) == len(expected)
     assert_same(found, expected)

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pyogrio.raw
 import pytest
+import rasterio
 import shapely
 from rasterio.transform import from_origin
 
@@ -65,8 +66,21 @@ def test_a_headland_is_dropped_though_its_boxs_middle_is_water(tmp_path):
     assert not is_dropped(land, 10.03, 0.1, side=0.04)
 
 
-def test_the_real_coast_and_border_yield_no_ships(real_data, detector):
-    assert [len(found) for found in detector(sorted(real_data.glob("sentinel1/outer_banks/*")))] == [0, 0]
+def test_the_real_coast_and_border_yield_no_ships_and_the_open_sea_does(real_data, detector):
+    """At 200 m a ship is one bright pixel. The other polarisation is the witness that it is there."""
+    vh, vv = (real_data / f"sentinel1/outer_banks/iw-{band}.tiff" for band in ("vh", "vv"))
+
+    def around_detections(detected, shown, reach):
+        with rasterio.open(shown) as raster:
+            pixels = np.pad(raster.read(1), reach, "edge")
+        middles = detector(detected).boxes.reshape(-1, 2, 2).mean(1).astype(int)
+        return [pixels[y : y + 2 * reach + 1, x : x + 2 * reach + 1] for x, y in middles], np.median(pixels)
+
+    for file in (vh, vv):
+        patches, sea = around_detections(file, vh, 4)  # in VH all water is at the noise floor, and land far above it
+        assert all(patch.all() and np.percentile(patch, 75) < 1.5 * sea for patch in patches)
+    patches, _ = around_detections(vh, vv, 4)
+    assert len(patches) >= 10 and all(patch.max() > 1.5 * np.median(patch) for patch in patches)
 
 
 @pytest.mark.parametrize("name", ["land.gpkg", "land.shp", "land.fgb", "land.geojson"])

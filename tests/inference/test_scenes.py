@@ -151,7 +151,8 @@ def test_a_run_in_which_all_fails_leaves_earlier_results(tmp_path, scenes):
     assert contents(tmp_path / "out") == before
 
 
-def test_torchrun_spreads_scenes_and_writes_one_result(tmp_path, scenes):
+def test_torchrun_spreads_scenes_and_writes_one_result(tmp_path, scenes, monkeypatch):
+    monkeypatch.setattr("wdc_sparsercnn.inference.folder.IMPORTED", {})  # as in a new process: no other test's parts
     scenes[1].write_bytes(b"II*\0")
     inputs = [*scenes, shutil.copy(scenes[0], tmp_path / "d.tif")]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m"]
