@@ -1,9 +1,9 @@
-# The shipped model: a long leg from the result of first.yaml.
+# A long leg from the result of first.yaml.
 _BASE_: first.yaml
 MODEL:
   WEIGHTS: output/general/first/model.safetensors
   SPARSE_RCNN:
-    SCREEN: True
+    SCORE_THRESHOLD: 0.45
 INPUT:
   MOSAIC:
     SHARES: [0.46, 0.34, 0.2]
