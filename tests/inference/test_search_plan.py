@@ -22,10 +22,10 @@ from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.data.simulator import Sensor, Vessel, Weather, simulate
 from wdc_sparsercnn.errors import InputError, SceneWarning
 from wdc_sparsercnn.imagery.opening import open_scene
+from wdc_sparsercnn.imagery.zoom_levels import zoomed
 from wdc_sparsercnn.inference.joining import join_searches
 from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.inference.seams import View, merge_views
-from wdc_sparsercnn.inference.zoom_levels import zoomed
 from wdc_sparsercnn.structures.rotated import turned_rectangle
 from wdc_sparsercnn.structures.windows import Window
 

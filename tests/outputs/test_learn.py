@@ -18,7 +18,7 @@ def ship(review, x, y, **fields):
     return known | dict.fromkeys(["lon", "lat", "mmsi", "polarisation"]) | fields
 
 
-def write_review(folder, scenes, width=900):
+def write_review(folder, scenes, width=900, **reading):
     """Paints each scene. A rejected detection is less bright than a ship."""
     inputs, rng = [], np.random.default_rng(0)
     for name, ships in scenes.items():
@@ -28,6 +28,7 @@ def write_review(folder, scenes, width=900):
             pixels[y1:y2, x1:x2] = 150 if one["review"] == "rejected" else SHIP
         Image.fromarray(pixels).save(folder / name)
         inputs.append({"file": name, "width": width, "height": 200, "band": None, "units": None, "ships": ships})
+        inputs[-1] |= reading
     (folder / "review.json").write_text(json.dumps({"format_version": 1, "inputs": inputs}))
 
 
@@ -57,6 +58,26 @@ def test_every_ship_in_a_chip_is_labelled_or_blanked_and_rejected_ones_stay(tmp_
             labelled[y1:y2, x1:x2] = True
         assert np.array_equal(pixels == SHIP, labelled)
         assert (pixels == 150).any() == (not len(record.boxes))
+
+
+@pytest.mark.parametrize(
+    ("reading", "zoom"),
+    [
+        ({"pixel_size": 10}, 1),
+        ({"pixel_size": 2}, 0.5),
+        ({"pixel_size": 40}, 1.5),
+        ({"pixel_size": 2, "has_scale": True}, 1),
+    ],
+)
+def test_chips_have_the_scale_at_which_their_input_is_searched(tmp_path, reading, zoom):
+    write_review(tmp_path, {"a.png": [ship("accepted", 100, 101), ship("accepted", 861, 20)]}, **reading)
+    assert learn(tmp_path) == 0
+    for record in load_dataset(f"{tmp_path}/data:all").records:
+        rows, columns = np.nonzero(np.asarray(Image.open(record.path)) > (SEA + SHIP) / 2)
+        (box,) = record.boxes
+        assert (box[2:] - box[:2]).tolist() == [16 * zoom, 6 * zoom]
+        assert box == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=0.5)
+        assert zoom == 1 or min(record.width, record.height) >= 80
 
 
 def test_a_rough_mark_on_a_coarse_overview_gets_the_ships_own_box(tmp_path):
@@ -102,6 +123,7 @@ def test_whole_inputs_and_their_copies_share_a_split(tmp_path):
         ('"accepted"', '"maybe"', "'maybe' is none of"),
         ("[92, 97, 108, 103]", "[92, 97, 108]", "review.json is not a review"),
         ("[92, 97, 108, 103]", "[992, 97, 1008, 103]", "100_100 lies outside"),
+        ('"band": null', '"pixel_size": 0, "band": null', "pixel_size is 0"),
         ("a.png", "gone.png", "gone.png is missing"),
         ('"width": 900', '"width": 901', "has 900 x 200 pixels"),
     ],

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 
 from wdc_sparsercnn.imagery.scene import COARSEST_PIXEL_M, Scene
+from wdc_sparsercnn.imagery.zoom_levels import zoomed, zooms_for
 from wdc_sparsercnn.inference.aoi import SearchedArea, aoi_window, has_water_in_middle, place_aoi, searched_area
 from wdc_sparsercnn.inference.batches import Job
 from wdc_sparsercnn.inference.joining import join_searches, lengths
@@ -20,7 +21,6 @@ from wdc_sparsercnn.inference.options import SceneOptions, unused_options
 from wdc_sparsercnn.inference.predictor import Predictor
 from wdc_sparsercnn.inference.search import OUTCOMES, Search
 from wdc_sparsercnn.inference.tiles import Tiling
-from wdc_sparsercnn.inference.zoom_levels import zoomed, zooms_for
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.windows import Window
 

@@ -18,7 +18,7 @@ from wdc_sparsercnn.structures.ships import SceneResult, Ship
 # What one report holds: about 100 MB in all.
 _CROPS, _CROP_PIXELS, _OVERVIEW_PIXELS, _COAST_POINTS = 20_000, 180_000_000, 60_000_000, 200_000
 _MOST_COAST_POINTS = 20_000  # of one scene, so that its map moves smoothly
-_SMALLEST_VIEW, _CONTEXT = 80, 1.6
+SMALLEST_VIEW, _CONTEXT = 80, 1.6
 _LIGHTER = [round(255 * (level / 255) ** 0.7) for level in range(256)]  # the model's sea is nearly black
 
 
@@ -42,7 +42,7 @@ def illustrate(result: SceneResult, scene: Scene, share: float) -> SceneResult:
 
 def view_windows(boxes: np.ndarray, stretch: np.ndarray | float = 1) -> np.ndarray:
     """Whole-pixel squares (n, 4) around `boxes` (n, 4): what a reviewer is shown. `stretch` (2,) scales their sides."""
-    sides = np.maximum(_SMALLEST_VIEW, _CONTEXT * (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True))
+    sides = np.maximum(SMALLEST_VIEW, _CONTEXT * (boxes[:, 2:] - boxes[:, :2]).max(1, keepdims=True))
     sizes = np.ceil(sides * stretch - 1e-3)
     corners = np.round((boxes[:, :2] + boxes[:, 2:] - sizes) / 2)
     return np.hstack([corners, corners + sizes]).astype(int)

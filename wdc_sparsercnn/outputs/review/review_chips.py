@@ -3,7 +3,8 @@
 A chip is the view that the report showed, and no more: nobody has vouched for the sea beyond it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from scipy import ndimage
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.opening import open_scene
 from wdc_sparsercnn.imagery.scene import Scene, sample_grid
-from wdc_sparsercnn.outputs.illustration import in_polarisation, view_windows
+from wdc_sparsercnn.imagery.zoom_levels import zoomed_patch, zooms_for
+from wdc_sparsercnn.outputs.illustration import SMALLEST_VIEW, in_polarisation, view_windows
 from wdc_sparsercnn.outputs.review.review_file import ReviewedInput, ReviewedShip
 
 _GLARE = 3  # pixels around a box that are blanked with it
@@ -46,11 +48,20 @@ def cut_chips(source: ReviewedInput, folder: Path) -> list[Chip]:
             raise InputError(f"the review's ship {source.ships[outside[0]].id} lies outside {path}")
         windows = view_windows(boxes).clip(0, limits)
         tree = shapely.STRtree(shapely.box(*(boxes + np.repeat([-_GLARE, _GLARE], 2)).T))
-        return [
+        zoom, *_ = zooms_for(None if source.has_scale else scene.pixel_size_m or source.pixel_size, scene.area)
+        chips = (
             _chip(source, scene, index, windows[index], boxes, np.sort(tree.query(shapely.box(*windows[index]))))
             for index in np.argsort(windows[:, 1], kind="stable")  # a scene is read fastest from top to bottom
             if source.ships[index].review != "unreviewed"
-        ]
+        )
+        return [chip if zoom == 1 else _as_searched(chip, zoom) for chip in chips]
+
+
+def _as_searched(chip: Chip, zoom: Fraction) -> Chip:
+    """At the scale where the model meets such ships. Training would magnify a tiny chip, so black fills it out."""
+    pixels = zoomed_patch(chip.pixels, zoom)
+    pixels = np.pad(pixels, [(0, max(SMALLEST_VIEW - side, 0)) for side in pixels.shape])
+    return replace(chip, pixels=pixels, boxes=chip.boxes * float(zoom))
 
 
 def _chip(

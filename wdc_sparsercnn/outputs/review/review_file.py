@@ -34,13 +34,15 @@ class ReviewedShip:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ReviewedInput:
-    """One input with all its ships. `file`, `band` and `units` are as `detect` was given them."""
+    """One input with all its ships. All but its size and ships are as `detect` was given them."""
 
     file: str
     width: int
     height: int
     band: str | int | None
     units: str | None
+    pixel_size: float | None
+    has_scale: bool  # whether --scale stood in for the scales from the pixel size
     ships: list[ReviewedShip]
 
 
@@ -59,12 +61,17 @@ def read_review(path: Path) -> list[ReviewedInput]:
 
 
 def _input(entry: dict[str, Any]) -> ReviewedInput:
+    entry = {"pixel_size": None, "has_scale": False} | entry
+    if (pixel_size := _typed(entry, "pixel_size", int | float | None)) is not None and not 0 < pixel_size < np.inf:
+        raise ValueError(f"pixel_size is {pixel_size!r}")
     return ReviewedInput(
         file=_typed(entry, "file", str),
         width=_typed(entry, "width", int),
         height=_typed(entry, "height", int),
         band=_typed(entry, "band", str | int | None),
         units=_typed(entry, "units", str | None),
+        pixel_size=pixel_size,
+        has_scale=_typed(entry, "has_scale", bool),
         ships=list(map(_ship, entry["ships"])),
     )
 

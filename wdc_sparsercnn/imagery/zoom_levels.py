@@ -47,14 +47,25 @@ def zoomed(scene: Scene, zoom: Fraction) -> Scene:
     )
 
 
+def zoomed_patch(pixels: np.ndarray, zoom: Fraction) -> np.ndarray:
+    """`zoomed` for uint8 `pixels` (H, W). They first grow, with no data, to a size that `zoom` makes whole."""
+    pixels = np.pad(pixels, [(0, -side % zoom.denominator) for side in pixels.shape])
+    if zoom < 1:
+        return _mean_power(pixels, zoom.denominator)
+    return resample(pixels[..., None], *(int(side * zoom) for side in pixels.shape[::-1]))[..., 0]
+
+
 def _averaged(scene: Scene, side: int, rows: range, columns: range) -> np.ndarray:
-    """The mean power of each square's pixels that have data, as a radar's looks are averaged."""
+    return _mean_power(scene.read(columns.start * side, rows.start * side, columns.stop * side, rows.stop * side), side)
+
+
+def _mean_power(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Of each square's pixels that have data, as a radar's looks are averaged."""
 
     def sums(values: np.ndarray) -> np.ndarray:
-        strips = values.reshape(len(rows), side, -1).sum(1, np.uint32)
-        return strips.reshape(len(rows), -1, side).sum(2, np.float32)
+        strips = values.reshape(len(pixels) // side, side, -1).sum(1, np.uint32)
+        return strips.reshape(len(strips), -1, side).sum(2, np.float32)
 
-    pixels = scene.read(columns.start * side, rows.start * side, columns.stop * side, rows.stop * side)
     return np.rint(np.sqrt(sums(np.square(pixels, dtype=np.uint16)) / sums(pixels > 0).clip(1))).astype(np.uint8)
 
 
