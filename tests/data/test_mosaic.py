@@ -51,6 +51,16 @@ def test_boxes_follow_their_pixels(seed):
     assert boxed == pytest.approx(white, rel=0.04)
 
 
+def test_small_images_keep_the_scale_that_was_asked_for():
+    zeros, image = np.zeros(1, int), np.zeros((80, 80, 1), np.uint8)
+    record = ImageRecord(Path("a.png"), 0, 80, 80, np.array([[30.0, 30, 50, 50]]), zeros, zeros, zeros > 0)
+    jitter, rng = partial(jitter_radiometry, strength=0), np.random.default_rng(0)
+    mosaic = Mosaic([record], lambda _: image, scales=(0.75, 0.75), background=0, crowds=0, jitter=jitter)
+    boxes = np.concatenate([mosaic(256, rng).boxes for _ in range(5)])
+    sides = boxes[:, 2:] - boxes[:, :2]
+    assert np.median(sides) == pytest.approx(15, rel=0.05) and sides.max() < 15 * 1.1
+
+
 def test_clutter_is_the_unlabelled_islet_and_not_the_ship_or_the_speckle():
     rng = np.random.default_rng(0)
     image = rng.rayleigh(20, (200, 300, 1)).astype(np.uint8)

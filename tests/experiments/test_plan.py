@@ -37,6 +37,11 @@ def test_a_shared_override_needs_only_one_row_that_reads_it(sweep):
     assert sweep("--dry-run", "MODEL.WDC.WAVELET", "none", grid={"MODEL.WDC.ENABLED": [True, False]}) == 0
 
 
+def test_a_row_cannot_ask_for_another_form_than_its_weights_have(sweep, capsys):
+    assert sweep("--dry-run", "MODEL.WEIGHTS", "shipped", grid={"MODEL.WDC.STEADY_TAPS": [True, False]}) == 1
+    assert "sets MODEL.WDC.STEADY_TAPS True, but MODEL.WEIGHTS were trained with False" in capsys.readouterr().err
+
+
 def test_a_title_that_the_locale_lacks_is_escaped(sweep, monkeypatch):
     monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert sweep("--dry-run", title="Größe") == 0

@@ -52,8 +52,9 @@ def test_other_formats_give_pillows_pixels(tmp_path, suffix):
     assert image_size(path, verify=True) == (50, 40)
 
 
-def test_a_tiffs_orientation_is_ignored(tmp_path):
-    Image.fromarray(GREY).save(tmp_path / "a.tif", tiffinfo={274: 6})
+@pytest.mark.parametrize("tags", [{274: 6}, {700: b'<x tiff:Orientation="6"/>'}, {700: b'<x tiff:Orientation="3"/>'}])
+def test_a_tiffs_orientation_is_ignored(tmp_path, tags):
+    Image.fromarray(GREY).save(tmp_path / "a.tif", tiffinfo=tags, compression="tiff_lzw")
     np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), GREY)
 
 

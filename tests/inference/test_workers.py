@@ -1,5 +1,7 @@
 """Batches that run side by side give what they give one after another, and leave the process as it was."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,6 +26,36 @@ def two_threads():
     torch.set_num_threads(2)
     yield
     torch.set_num_threads(before)
+
+
+def test_a_kernels_first_call_in_a_worker_changes_no_threads_count():
+    script = """
+import torch
+from concurrent.futures import ThreadPoolExecutor
+from wdc_sparsercnn.inference.workers import workers
+from wdc_sparsercnn.ops.cpu.launch import _pool
+torch.set_num_threads(6)
+with workers(2) as start:
+    print(start(lambda: (torch.get_num_threads(), _pool(), torch.get_num_threads())[::2])())
+print(torch.get_num_threads(), ThreadPoolExecutor(1).submit(torch.get_num_threads).result())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).splitlines() == ["(3, 3)", "6 6"]
+
+
+def test_a_batch_that_the_device_cannot_hold_is_halved(detector, monkeypatch):
+    images = [picture(100, 130, [(60, 50, 36, 8, angle)]) for angle in range(0, 150, 30)]
+    expected, predict, sizes = detector(images), Predictor.predict, []
+
+    def in_little_memory(self, batch, *others):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError
+        sizes.append(len(batch))
+        return predict(self, batch, *others)
+
+    monkeypatch.setattr(Predictor, "predict", in_little_memory)
+    for found, wanted in zip(detector(images), expected, strict=True):
+        np.testing.assert_allclose(found.boxes, wanted.boxes, atol=0.01)
+    assert sorted(sizes) == [1, 2, 2] and all(map(len, expected))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import pytest
+import timm
 import torch
 import torchvision
 from torchvision.models.feature_extraction import create_feature_extractor
@@ -47,6 +48,11 @@ def test_grey_model_sees_what_the_colour_one_sees_in_equal_channels():
     load_imagenet(resnet, original.state_dict(), "test")
     expected = create_feature_extractor(original, ["layer1"])(x.expand(-1, 3, -1, -1))["layer1"]
     torch.testing.assert_close(resnet(x)[0], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_weights_with_layers_that_a_resnet_lacks_are_refused():
+    with pytest.raises(InputError, match=r"other\.pth is not a plain ResNet: it has layer1\.0\.se\."):
+        load_imagenet(build_resnet(ModelSpec(depth=18)), timm.create_model("seresnet18").state_dict(), "other.pth")
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(18, 34), (34, 18), (18, 50)])

@@ -26,6 +26,7 @@ def test_crops_are_at_full_resolution_until_their_share_runs_out(harbour):
     ships = [Ship(box=(500, 500, 500 + side, 510), score=1, label="ship") for side in (300, 20, 20, 20, 20)]
     result, scene = replace(harbour, ships=ships), open_scene(np.zeros((1000, 1000), np.uint8))
     assert [decoded(ship.crop).shape for ship in illustrate(result, scene, 1).ships] == [(480, 480), *[(80, 80)] * 4]
+    assert decoded(illustrate(result, scene, 1, zoom=1 / 4).ships[1].crop).shape == (320, 320)
     few = illustrate(result, scene, 4 / 20_000)
     sizes = [decoded(ship.crop).size for ship in few.ships if ship.crop]
     assert sizes[1:] == [80 * 80] * 3

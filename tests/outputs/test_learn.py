@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.scene_files import amplitudes
 from wdc_sparsercnn.cli import main
 from wdc_sparsercnn.data.datasets import load_dataset
 
@@ -60,24 +61,27 @@ def test_every_ship_in_a_chip_is_labelled_or_blanked_and_rejected_ones_stay(tmp_
         assert (pixels == 150).any() == (not len(record.boxes))
 
 
-@pytest.mark.parametrize(
-    ("reading", "zoom"),
-    [
-        ({"pixel_size": 10}, 1),
-        ({"pixel_size": 2}, 0.5),
-        ({"pixel_size": 40}, 1.5),
-        ({"pixel_size": 2, "has_scale": True}, 1),
-    ],
-)
-def test_chips_have_the_scale_at_which_their_input_is_searched(tmp_path, reading, zoom):
-    write_review(tmp_path, {"a.png": [ship("accepted", 100, 101), ship("accepted", 861, 20)]}, **reading)
+@pytest.mark.parametrize("zoom", [1, 0.5, 1.5])
+def test_chips_have_the_scale_at_which_their_input_was_searched(tmp_path, zoom):
+    write_review(tmp_path, {"a.png": [ship("accepted", 100, 101), ship("accepted", 500, 99)]}, zoom=zoom)
     assert learn(tmp_path) == 0
     for record in load_dataset(f"{tmp_path}/data:all").records:
-        rows, columns = np.nonzero(np.asarray(Image.open(record.path)) > (SEA + SHIP) / 2)
+        pixels = np.asarray(Image.open(record.path))
+        rows, columns = np.nonzero(pixels > (SEA + SHIP) / 2)
         (box,) = record.boxes
         assert (box[2:] - box[:2]).tolist() == [16 * zoom, 6 * zoom]
         assert box == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=0.5)
-        assert zoom == 1 or min(record.width, record.height) >= 80
+        assert min(pixels.shape) >= 80 and pixels.min() >= SEA - 5
+
+
+def test_chips_have_the_grey_levels_of_the_area_that_was_searched(tmp_path):
+    write_review(tmp_path, {"a.tif": [ship("accepted", x, 100) for x in (50, 150)]}, 9000, focus=[0, 0, 200, 200])
+    water_then_land = np.where(np.arange(9000) < 200, 0.05, 1) * amplitudes((200, 9000))
+    Image.fromarray(water_then_land.astype(np.float32)).save(tmp_path / "a.tif")
+    (file := tmp_path / "review.json").write_text(file.read_text().replace('"units": null', '"units": "amplitude"'))
+    assert learn(tmp_path) == 0
+    for record in load_dataset(f"{tmp_path}/data:all").records:
+        assert np.median(Image.open(record.path)) == pytest.approx(25, abs=2)
 
 
 def test_a_rough_mark_on_a_coarse_overview_gets_the_ships_own_box(tmp_path):
@@ -123,7 +127,8 @@ def test_whole_inputs_and_their_copies_share_a_split(tmp_path):
         ('"accepted"', '"maybe"', "'maybe' is none of"),
         ("[92, 97, 108, 103]", "[92, 97, 108]", "review.json is not a review"),
         ("[92, 97, 108, 103]", "[992, 97, 1008, 103]", "100_100 lies outside"),
-        ('"band": null', '"pixel_size": 0, "band": null', "pixel_size is 0"),
+        ('"band": null', '"zoom": 0, "band": null', "zoom is 0"),
+        ('"band": null', '"focus": [0, 0, 901, 9], "band": null', "is no part of its input"),
         ("a.png", "gone.png", "gone.png is missing"),
         ('"width": 900', '"width": 901', "has 900 x 200 pixels"),
     ],

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scenes.add_argument(
         "--screen",
         action=argparse.BooleanOptionalAction,
-        help="skip sea with nothing bright in it; default: with the shipped models",
+        help="skip sea with nothing bright in it; default: in tiled scenes, with the shipped models",
     )
 
 

@@ -36,7 +36,7 @@ def open_scene(
     band: str | int | None = None,
     units: str | None = None,
     time: datetime | str | None = None,
-    focus: Callable[[Georeference | None, Window], Window] | None = None,
+    focus: Callable[[Georeference | None, Window], Window | None] | None = None,
     colours: bool = True,
 ) -> Scene:
     """Open an acquisition of any size, with all of its polarisations, for use in a `with` block.
@@ -65,7 +65,7 @@ def open_scene(
         georeference = stored.locate() if stored.locate else None
         part = focus(georeference, Window(0, 0, stored.width, stored.height)) if focus else None
         scene = scene_of(stored, units, part)
-        scene.georeference = georeference
+        scene.georeference, scene.focus = georeference, part
         if not scene.is_levelled and not units:
             scene.warnings += picture_warnings(scene.overview)
         if given_time and (own := scene.time_at(0)) is None:

@@ -82,6 +82,6 @@ def _is_plain(image: Image.Image) -> bool:
         and max(tags.get(BITSPERSAMPLE, (1,))) <= 8
         and max(tags.get(SAMPLEFORMAT, (1,))) == 1
         and tags.get(SAMPLESPERPIXEL, 1) == len(image.getbands())
-        and tags.get(_ORIENTATION, 1) == 1  # Pillow would turn it, and no other image is turned
+        and image.getexif().get(_ORIENTATION, 1) == 1  # Pillow would turn it, and no other image is turned
         and not tags.keys() & _TAGS_FOR_GDAL
     )

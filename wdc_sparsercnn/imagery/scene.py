@@ -42,6 +42,7 @@ class Scene:
         amplitudes: from rows and columns to float32 (rows, columns), with 0 for no data. A plain picture has none.
         sample_levels: gives `levels` at `sample_grid`, without reading the file again.
         block_shape: the rows and columns that the file stores together.
+        focus: the part that its grey levels are fitted to, if that is not all of it.
     """
 
     path: Path | None
@@ -57,6 +58,7 @@ class Scene:
     amplitudes: Callable[[range, range], np.ndarray] | None = field(default=None, repr=False)
     sample_levels: Callable[[], np.ndarray] = field(repr=False)
     block_shape: tuple[int, int]
+    focus: Window | None = None
     georeference: "Georeference | None" = None
     resources: ExitStack = field(default_factory=ExitStack, repr=False)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.opening import Source
@@ -104,7 +105,7 @@ def predict_together(predictor: Predictor, jobs: Iterable[Job]) -> None:
         with suppress(InputError):  # each then runs alone, and the fault is put down to the right input
             found = _predict(predictor, batch, "a batch")
             # One crowded image raises the count of proposals for its whole batch.
-            if len(batch) == 1 or len(found[0]) <= predictor.spec.num_proposals:
+            if len(batch) == 1 or max(map(len, found)) <= predictor.spec.num_proposals:
                 for job, proposals in zip(batch, found, strict=True):
                     job.proposals = proposals
 
@@ -130,6 +131,11 @@ def in_batches(predictor: Predictor, jobs: Iterable[Job]) -> Iterator[list[Job]]
 
 
 def _predict(predictor: Predictor, batch: Sequence[Job], source: str) -> list[Detections]:
-    return predictor.predict(
-        [job.resized for job in batch], [(job.part.width, job.part.height) for job in batch], source
-    )
+    """A batch that a small GPU cannot hold goes in halves."""
+    try:
+        return predictor.predict([x.resized for x in batch], [(x.part.width, x.part.height) for x in batch], source)
+    except torch.OutOfMemoryError:
+        if len(batch) == 1:
+            raise
+    half = len(batch) // 2  # outside the handler, whose traceback holds the memory
+    return _predict(predictor, batch[:half], source) + _predict(predictor, batch[half:], source)

@@ -173,7 +173,7 @@ class Detector:
             searched_area=findings.searched and findings.searched.wkt,
             searched_km2=findings.searched and findings.searched.water_km2,
         )
-        return illustrate(result, scene, share)
+        return illustrate(result, scene, share, findings.zoom)
 
 
 def _run_and_warn(plan: SearchPlan | InputError, measure: bool = True) -> Findings:

@@ -73,8 +73,8 @@ class _Run:
             shown = findings.detections.moved(0, np.divide(pixels.shape[1::-1], (scene.width, scene.height)))
             flagged = {row for row, ship in enumerate(result.ships) if ship.flag}
             picture = as_jpeg(draw_detections(pixels, shown, self.detector.class_names, self.caption, flagged))
-        reading = {"band": options.band, "units": options.units, "pixel_size": options.pixel_size}
-        task.save(replace(result, reading=reading | {"has_scale": not self.detector.may_zoom}), picture)
+        reading = {"band": options.band, "units": options.units, "focus": scene.focus, "zoom": findings.zoom}
+        task.save(replace(result, reading=reading), picture)
 
     def finish(self, tasks: Sequence[Task]) -> dict[str, Any]:
         failed = {error["file"] for error in self.errors}

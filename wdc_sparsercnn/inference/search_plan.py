@@ -33,6 +33,7 @@ class Findings(NamedTuple):
     warnings: tuple[str, ...] = ()  # sentences that bear on trust, with the scene's own
     searched: SearchedArea | None = None  # if it is georeferenced, and was measured
     given_pixel_m: float | None = None  # the user's pixel size
+    zoom: float = 1.0  # of the most trusted search
 
 
 class SearchPlan:
@@ -99,7 +100,8 @@ class SearchPlan:
         notes = [*self._notes(outcomes), *self._mask.notes]
         warnings = [*scene.warnings, *self._unused, *self._mask.warnings, *self._doubts(outcomes, searched, found)]
         warnings += listed.warnings if (listed := self._options.structure_layer) else []
-        return Findings(found, notes, tuple(dict.fromkeys(warnings)), searched, self._options.pixel_size)
+        first_zoom = float(next(iter(self._searches), 1))
+        return Findings(found, notes, tuple(dict.fromkeys(warnings)), searched, self._options.pixel_size, first_zoom)
 
     def _may_be_dry(self, found: Detections) -> bool:
         return not len(found) and (self._aoi is not None or not has_water_in_middle(self.scene, self._mask.land))

@@ -39,6 +39,7 @@ def load_imagenet(resnet: Any, weights: Mapping[str, Tensor], source: str) -> Lo
     """
     stem = getattr(resnet.stem, "conv1", resnet.stem)
     stages = list(resnet.stages.values() if isinstance(resnet.stages, nn.ModuleDict) else resnet.stages)
+    taken: set[str] = set()
 
     def take(name: str, shape: tuple[int, ...]) -> Tensor:
         if name not in weights or weights[name].shape != shape:
@@ -46,6 +47,7 @@ def load_imagenet(resnet: Any, weights: Mapping[str, Tensor], source: str) -> Lo
             raise InputError(
                 f"{source} is not a torchvision or timm ResNet of this depth: {name} should be {shape} but {found}"
             )
+        taken.add(name)
         return weights[name].float()
 
     for number, stage in enumerate(stages, 1):
@@ -67,4 +69,8 @@ def load_imagenet(resnet: Any, weights: Mapping[str, Tensor], source: str) -> Lo
             # A grey model sees what the colour one would see in three equal channels.
             conv.weight.copy_(kernel.sum(1, keepdim=True) if conv.in_channels == 1 else kernel)
             copied += 1
+    built = tuple(f"layer{number}." for number in range(1, len(stages) + 1))
+    for name in weights:
+        if name.startswith(built) and name not in taken and not name.endswith("num_batches_tracked"):
+            raise InputError(f"{source} is not a plain ResNet: it has {name}. Name such a network in MODEL.TIMM.NAME")
     return LoadReport(copied, fitted)

@@ -70,7 +70,7 @@ class SceneResult:
     searched_km2: float | None = None  # of water with data
     searched_area: str | None = field(default=None, repr=False)  # WKT in degrees: where it had data, within any AOI
     warnings: list[str] = field(default_factory=list)  # those of the notes that bear on trust
-    reading: dict[str, Any] = field(default_factory=dict)  # the options that `learn` needs to read it again
+    reading: dict[str, Any] = field(default_factory=dict)  # what `learn` needs to see it as the model did
     undetected: list[UndetectedVessel] | None = None  # None without AIS
     overview: str = field(default="", repr=False)  # a JPEG in base64
     chart: dict[str, Any] | None = field(default=None, repr=False)  # for the report's map: see outputs/chart.py

@@ -144,7 +144,7 @@ class Mosaic:
         return self._pools[self._cumulative_share.searchsorted(rng.random() * self._cumulative_share[-1], "right")]
 
     def _tile(self, space: np.ndarray, rng: np.random.Generator) -> Sample:
-        """A crop that fits in `space` (width, height), and leaves of each side nothing or room for another."""
+        """A crop that fits in `space` (width, height). If its image allows, it leaves no sliver of a side."""
         transpose, pool = rng.random() < 0.5, self._pool(rng)
         space = space[::-1] if transpose else space
         scale = log_uniform(rng, *self.scales) * _MAX_STRETCH ** rng.uniform(-0.5, 0.5, 2)
@@ -167,9 +167,10 @@ class Mosaic:
         scale: np.ndarray,
         rng: np.random.Generator,
     ) -> Sample:
-        """A tile of `size` from inside the image, which holds the box `subject`."""
+        """A tile from inside the image, which holds the box `subject`. It has `size`, or less if the image is small."""
         image = np.array([record.width, record.height])
-        extent = size / scale * min(1, (image * scale / size).min() * 0.999)  # a small image is magnified to fill it
+        size = np.minimum(size, np.maximum(image * scale, _SMALLEST_TILE).astype(int))
+        extent = size / scale * min(1, (image * scale / size).min() * 0.999)  # only a tiny image is magnified
         low, high = np.zeros(2), image - extent
         if subject is not None:
             low, high = (subject[2:] - extent).clip(low, high), subject[:2].clip(low, high)

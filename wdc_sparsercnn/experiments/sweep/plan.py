@@ -112,7 +112,11 @@ def plan_runs(sweep: Sweep, output: Path, missing_data: list[str] | None = None)
                 raise InputError("DATASETS.TEST names no dataset to score it on")
             with_values(cfg, {key: x for key, x in old_form.items() if key not in {**sweep.overrides, **row.overrides}})
             if cfg.MODEL.WEIGHTS:
+                asked = dict(flatten(cfg))
                 take_trained_form(cfg, cfg.MODEL.WEIGHTS)
+                for key, value in flatten(cfg):
+                    if key in row.overrides and value != asked[key]:
+                        raise InputError(f"it sets {key} {asked[key]}, but MODEL.WEIGHTS were trained with {value}")
             check_model(cfg)
     with faults_in(sweep.file):  # a shared override needs only one row that reads it
         refuse(unread[key] for key in sweep.overrides if rows and all(key in x for x in unread_by_row))

@@ -4,6 +4,7 @@ import os
 import threading
 import zlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
@@ -68,10 +69,8 @@ def _compiled(function: Any, signature: tuple, **options: Any) -> Any:
 @cache
 def _pool() -> tuple[int, AbstractContextManager]:
     """Start Numba's threads. Gives the address of the function that sets them to work, and what guards it."""
-    threads = torch.get_num_threads()
-    numba.get_num_threads()
-    if torch.get_num_threads() != threads:  # the start resets OpenMP's count
-        torch.set_num_threads(threads)
+    with ThreadPoolExecutor(1) as other:  # the start resets OpenMP's count in the thread that makes it
+        other.submit(numba.get_num_threads).result()
     guard = _pool_lock if numba.threading_layer() == "workqueue" else nullcontext()
     return llvmlite.binding.address_of_symbol("numba_parallel_for"), guard
 

@@ -3,8 +3,7 @@
 A chip is the view that the report showed, and no more: nobody has vouched for the sea beyond it.
 """
 
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,10 @@ from scipy import ndimage
 from wdc_sparsercnn.errors import InputError
 from wdc_sparsercnn.imagery.opening import open_scene
 from wdc_sparsercnn.imagery.scene import Scene, sample_grid
-from wdc_sparsercnn.imagery.zoom_levels import zoomed_patch, zooms_for
-from wdc_sparsercnn.outputs.illustration import SMALLEST_VIEW, in_polarisation, view_windows
+from wdc_sparsercnn.imagery.zoom_levels import zoomed_patch
+from wdc_sparsercnn.outputs.illustration import in_polarisation, view_windows
 from wdc_sparsercnn.outputs.review.review_file import ReviewedInput, ReviewedShip
+from wdc_sparsercnn.structures.windows import Window
 
 _GLARE = 3  # pixels around a box that are blanked with it
 _LEAST_CONTRAST = 2  # of a peak over its surroundings, in amplitude, to be told from speckle
@@ -38,30 +38,25 @@ def cut_chips(source: ReviewedInput, folder: Path) -> list[Chip]:
     """The chips of one input, whose relative path starts at `folder`."""
     if not (path := folder / source.file).exists():
         raise InputError(f"the review's input {path} is missing. Give the folder where detect ran as --inputs")
-    with open_scene(path, band=source.band, units=source.units) as scene:
-        if (scene.width, scene.height) != (source.width, source.height):
-            sizes = f"{scene.width} x {scene.height} pixels, and the reviewed one had {source.width} x {source.height}"
+
+    def focus(_: object, area: Window) -> Window | None:
+        if (area.width, area.height) != (source.width, source.height):
+            sizes = f"{area.width} x {area.height} pixels, and the reviewed one had {source.width} x {source.height}"
             raise InputError(f"{path} has {sizes}")
+        return source.focus
+
+    with open_scene(path, band=source.band, units=source.units, focus=focus) as scene:
         limits = np.tile([scene.width, scene.height], 2)
         boxes = np.reshape([_box_of(ship, scene) for ship in source.ships], (-1, 4)).clip(0, limits)
         if len(outside := np.flatnonzero((boxes[:, 2:] <= boxes[:, :2]).any(1))):
             raise InputError(f"the review's ship {source.ships[outside[0]].id} lies outside {path}")
-        windows = view_windows(boxes).clip(0, limits)
+        windows = view_windows(boxes, float(source.zoom)).clip(0, limits)
         tree = shapely.STRtree(shapely.box(*(boxes + np.repeat([-_GLARE, _GLARE], 2)).T))
-        zoom, *_ = zooms_for(None if source.has_scale else scene.pixel_size_m or source.pixel_size, scene.area)
-        chips = (
+        return [
             _chip(source, scene, index, windows[index], boxes, np.sort(tree.query(shapely.box(*windows[index]))))
             for index in np.argsort(windows[:, 1], kind="stable")  # a scene is read fastest from top to bottom
             if source.ships[index].review != "unreviewed"
-        )
-        return [chip if zoom == 1 else _as_searched(chip, zoom) for chip in chips]
-
-
-def _as_searched(chip: Chip, zoom: Fraction) -> Chip:
-    """At the scale where the model meets such ships. Training would magnify a tiny chip, so black fills it out."""
-    pixels = zoomed_patch(chip.pixels, zoom)
-    pixels = np.pad(pixels, [(0, max(SMALLEST_VIEW - side, 0)) for side in pixels.shape])
-    return replace(chip, pixels=pixels, boxes=chip.boxes * float(zoom))
+        ]
 
 
 def _chip(
@@ -79,9 +74,9 @@ def _chip(
         source=source,
         subject=source.ships[subject],
         window=window,
-        pixels=pixels,
+        pixels=zoomed_patch(pixels, source.zoom),
         ships=labelled,
-        boxes=boxes[is_labelled],
+        boxes=boxes[is_labelled] * float(source.zoom),
     )
 
 

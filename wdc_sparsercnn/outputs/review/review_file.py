@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wdc_sparsercnn.errors import InputError
+from wdc_sparsercnn.structures.windows import Window
 
 FORMAT_VERSION = 1
 _REVIEWS = ("unreviewed", "accepted", "rejected", "added")
@@ -34,15 +36,15 @@ class ReviewedShip:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ReviewedInput:
-    """One input with all its ships. All but its size and ships are as `detect` was given them."""
+    """One input with all its ships. `file`, `band` and `units` are as `detect` was given them."""
 
     file: str
     width: int
     height: int
     band: str | int | None
     units: str | None
-    pixel_size: float | None
-    has_scale: bool  # whether --scale stood in for the scales from the pixel size
+    focus: Window | None  # the part that its grey levels were fitted to
+    zoom: Fraction  # of its most trusted search
     ships: list[ReviewedShip]
 
 
@@ -61,17 +63,21 @@ def read_review(path: Path) -> list[ReviewedInput]:
 
 
 def _input(entry: dict[str, Any]) -> ReviewedInput:
-    entry = {"pixel_size": None, "has_scale": False} | entry
-    if (pixel_size := _typed(entry, "pixel_size", int | float | None)) is not None and not 0 < pixel_size < np.inf:
-        raise ValueError(f"pixel_size is {pixel_size!r}")
+    entry = {"focus": None, "zoom": 1} | entry
+    area = Window(0, 0, _typed(entry, "width", int), _typed(entry, "height", int))
+    focus = None if entry["focus"] is None else Window(*map(int, _numbers(entry["focus"], 4)))
+    if focus and not (0 <= focus.x1 < focus.x2 <= area.x2 and 0 <= focus.y1 < focus.y2 <= area.y2):
+        raise ValueError(f"the focus {entry['focus']} is no part of its input")
+    if not 0.5 / max(*area, 1) < (zoom := _typed(entry, "zoom", int | float)) <= 2:
+        raise ValueError(f"zoom is {zoom!r}")
     return ReviewedInput(
         file=_typed(entry, "file", str),
-        width=_typed(entry, "width", int),
-        height=_typed(entry, "height", int),
+        width=area.width,
+        height=area.height,
         band=_typed(entry, "band", str | int | None),
         units=_typed(entry, "units", str | None),
-        pixel_size=pixel_size,
-        has_scale=_typed(entry, "has_scale", bool),
+        focus=focus,
+        zoom=Fraction(1, round(1 / zoom)) if zoom < 1 else Fraction(zoom).limit_denominator(8),
         ships=list(map(_ship, entry["ships"])),
     )
 

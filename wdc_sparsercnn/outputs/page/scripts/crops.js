@@ -5,7 +5,7 @@ import { northUpAt } from "earth";
 import { determinant, distance, inverse } from "plane";
 import { shipsOf } from "run";
 
-const SMALLEST_VIEW = 40; // in the scene's pixels
+const SMALLEST_VIEW = 40; // in the scene's pixels, or in the search's if it averaged them
 const MOST_NEIGHBOURS = 200;
 const urls = new WeakMap();
 
@@ -26,8 +26,9 @@ export function overviewUrl(scene) {
 export const cropUrl = (ship) => `data:image/jpeg;base64,${ship.crop}`;
 
 /** Half of the view's side on the ground: all of the crop that fills a north-up square, or less if `isClose`. */
-function halfSide({ box, window }, matrix, isClose) {
-  const pixels = Math.max(SMALLEST_VIEW * (isClose ? 1 : 2), 1.6 * Math.max(box[2] - box[0], box[3] - box[1]));
+function halfSide({ scene, box, window }, matrix, isClose) {
+  const smallest = SMALLEST_VIEW / Math.min(scene.reading?.zoom ?? 1, 1);
+  const pixels = Math.max(smallest * (isClose ? 1 : 2), 1.6 * Math.max(box[2] - box[0], box[3] - box[1]));
   const wanted = pixels * Math.sqrt(Math.abs(determinant(matrix)));
   if (!window) return wanted / 2;
   const fitting = inverse(matrix).map(
