@@ -14,9 +14,9 @@ MODEL:
   SET_LOSS:
     SMALL_BOX: 8.0
 INPUT:
-  JITTER: 0.45
+  JITTER: 0.4
   MOSAIC:
-    SHARES: [0.48, 0.26, 0.26]
+    SHARES: [0.5, 0.27, 0.23]
     SCALES: [0.52, 1.05]
     CROWDS: 0.03
     TURNED: 0.3

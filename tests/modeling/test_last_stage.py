@@ -13,7 +13,8 @@ from torch import nn
 
 from wdc_sparsercnn.data.augment.ship_crops import ShipCropper
 from wdc_sparsercnn.data.records import ImageRecord
-from wdc_sparsercnn.modeling import CropNet, ModelSpec
+from wdc_sparsercnn.inference.fold import fold_for_inference
+from wdc_sparsercnn.modeling import LAST_STAGES, CropNet, ModelSpec
 from wdc_sparsercnn.modeling.crop_geometry import mask_moments, rectangle_moments, rectangles, trace_outlines
 from wdc_sparsercnn.modeling.last_stage import FAINTEST_SCORE, LastStage
 from wdc_sparsercnn.modeling.last_stage_loss import hellinger_distance, last_stage_loss, with_earlier_shapes
@@ -142,6 +143,17 @@ def test_degenerate_labels_give_finite_gradients_and_no_empty_shape(box, points,
         loss = sum(last_stage_loss(stage, crops).values())
     loss.backward()
     assert loss.isfinite() and all(parameter.grad.isfinite().all() for parameter in stage.parameters())
+
+
+@pytest.mark.parametrize("name", ["CropNet", "NarrowCropNet"])
+def test_each_network_gives_the_same_maps_once_it_is_folded(name):
+    torch.manual_seed(0)
+    network, crops = LAST_STAGES.get(name)(ModelSpec()).eval(), torch.randn(3, 6, SIDE, SIDE)
+    with torch.no_grad():
+        expected = network(crops)
+        fold_for_inference(network, torch.float32)
+        assert expected.shape == (3, 7, SIDE, SIDE)
+        torch.testing.assert_close(network(crops), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_a_stage_stands_in_for_missing_labels_as_it_was():

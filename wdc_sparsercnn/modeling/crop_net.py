@@ -8,7 +8,6 @@ from wdc_sparsercnn.modeling.registry import LAST_STAGES
 from wdc_sparsercnn.modeling.spec import ModelSpec
 
 IN_CHANNELS, OUT_CHANNELS = 6, 7
-_WIDTHS = (32, 64, 96, 128)  # at 24, 12, 6 and 3 cells a side
 
 
 class _Residual(nn.Module):
@@ -38,14 +37,16 @@ class CropNet(nn.Module):
         spec: as every registered part takes it. None of it is read.
     """
 
+    widths = (32, 64, 96, 128)  # at 24, 12, 6 and 3 cells a side
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(conv_norm(before, width, 5 if before == IN_CHANNELS else 3, stride=2), _Residual(width))
-            for before, width in zip((IN_CHANNELS, *_WIDTHS), _WIDTHS, strict=False)
+            for before, width in zip((IN_CHANNELS, *self.widths), self.widths, strict=False)
         )
-        self.up = nn.ModuleList(map(_Up, _WIDTHS[:0:-1], _WIDTHS[-2::-1]))
-        self.maps = nn.Conv2d(_WIDTHS[0], 4 * OUT_CHANNELS, 1)
+        self.up = nn.ModuleList(map(_Up, self.widths[:0:-1], self.widths[-2::-1]))
+        self.maps = nn.Conv2d(self.widths[0], 4 * OUT_CHANNELS, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         """See the class."""
@@ -55,3 +56,10 @@ class CropNet(nn.Module):
         for level, fine in zip(self.up, finer[-2::-1], strict=True):
             x = level(x, fine)
         return F.pixel_shuffle(self.maps(x), 2)
+
+
+@LAST_STAGES.register()
+class NarrowCropNet(CropNet):
+    """`CropNet` at half the width, for a detector that is itself small."""
+
+    widths = (16, 32, 48, 64)
