@@ -2,6 +2,7 @@
 
 import json
 import threading
+import warnings
 from dataclasses import replace
 from fractions import Fraction
 
@@ -15,7 +16,7 @@ from pyproj import Transformer
 from rasterio.transform import Affine, from_origin
 
 from tests.inference.test_detector import sea
-from tests.inference.test_search import SEA, Oracle, assert_each_found_once
+from tests.inference.test_search import FIRST_SHIP, SEA, Oracle, assert_each_found_once
 from tests.scene_files import OPEN_SEA, PRODUCT, amplitudes, position_at, write_product, write_tiff
 from wdc_sparsercnn import Detections, Detector
 from wdc_sparsercnn.cli import main
@@ -51,6 +52,20 @@ def batches(monkeypatch):
         Predictor, "predict", lambda self, x, *more: seen.append([i.shape for i in x]) or predict(self, x, *more)
     )
     return seen
+
+
+@pytest.mark.parametrize(
+    ("name", "pixel_size", "kept"), [("ship", 10, 3), ("ship", 60, 2), ("ship", 200, 1), ("slick", 200, 3)]
+)
+def test_what_is_kilometres_long_is_no_ship(name, pixel_size, kept):
+    pixels, oracle = np.full((200, 200), SEA, np.uint8), Oracle()
+    oracle.class_names = [name]
+    for number, length in enumerate((12, 30, 100)):
+        pixels[30 + 60 * number : 34 + 60 * number, 50 : 50 + length] = FIRST_SHIP + number
+    with warnings.catch_warnings(action="ignore", category=SceneWarning):
+        result = Detector(oracle).survey(pixels, pixel_size=pixel_size)
+    assert sorted(ship.box[2] - ship.box[0] for ship in result.ships) == [12, 30, 100][:kept]
+    assert (f"Left out as longer than any ship: {3 - kept}." in result.notes) == (kept < 3)
 
 
 def test_ships_moored_at_45_degrees_stay_two_in_one_window_and_across_a_seam():

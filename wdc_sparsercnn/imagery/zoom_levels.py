@@ -52,7 +52,8 @@ def zoomed_patch(pixels: np.ndarray, zoom: Fraction) -> np.ndarray:
     pixels = np.pad(pixels, [(0, -side % zoom.denominator) for side in pixels.shape])
     if zoom < 1:
         return _mean_power(pixels, zoom.denominator)
-    return resample(pixels[..., None], *(int(side * zoom) for side in pixels.shape[::-1]))[..., 0]
+    height, width = (int(side * zoom) for side in pixels.shape)
+    return resample(pixels[..., None], width, height)[..., 0]
 
 
 def _averaged(scene: Scene, side: int, rows: range, columns: range) -> np.ndarray:

@@ -24,6 +24,9 @@ from wdc_sparsercnn.inference.tiles import Tiling
 from wdc_sparsercnn.structures.detections import Detections
 from wdc_sparsercnn.structures.windows import Window
 
+# Four times the longest ship, which leaves room for a wake. Among coarse pixels even a point's box is long.
+_LONGEST_M, _LONGEST_PIXELS = 2000, 16
+
 
 class Findings(NamedTuple):
     """The ships of one scene, and how it was searched."""
@@ -52,6 +55,7 @@ class SearchPlan:
     ) -> None:
         self.scene, self._options, self._aoi, area = scene, options, None, scene.area
         self._mask, self._nothing = LandMask(scene, options), predictor.nothing()
+        self._ship_labels = [label for label, name in enumerate(predictor.class_names) if name.lower() == "ship"]
         if options.aoi_shape is not None and scene.georeference:
             self._aoi = place_aoi(options.aoi_shape, scene.georeference, scene.area)
             area = aoi_window(self._aoi, scene.georeference, scene.area)
@@ -95,13 +99,22 @@ class SearchPlan:
         if self._aoi is not None:
             found = found.take(shapely.contains_xy(self._aoi, (found.boxes[:, :2] + found.boxes[:, 2:]) / 2))
         found = self._mask.apply(found) or self._nothing
+        if (is_too_long := self._is_too_long(found)).any():
+            found = found.take(~is_too_long)
         is_measured = scene.georeference and (measure or self._may_be_dry(found))
         searched = searched_area(scene, self._aoi, self._mask.land) if is_measured else None
         notes = [*self._notes(outcomes), *self._mask.notes]
+        notes += [f"Left out as longer than any ship: {is_too_long.sum():,}."] * bool(is_too_long.any())
         warnings = [*scene.warnings, *self._unused, *self._mask.warnings, *self._doubts(outcomes, searched, found)]
         warnings += listed.warnings if (listed := self._options.structure_layer) else []
         first_zoom = float(next(iter(self._searches), 1))
         return Findings(found, notes, tuple(dict.fromkeys(warnings)), searched, self._options.pixel_size, first_zoom)
+
+    def _is_too_long(self, found: Detections) -> np.ndarray:
+        """(n,) bool. The model knows no metres, so among coarse pixels it takes an island for a ship."""
+        if not (pixel_m := self.scene.pixel_size_m or self._options.pixel_size):
+            return np.zeros(len(found), bool)
+        return (lengths(found) > max(_LONGEST_M / pixel_m, _LONGEST_PIXELS)) & np.isin(found.labels, self._ship_labels)
 
     def _may_be_dry(self, found: Detections) -> bool:
         return not len(found) and (self._aoi is not None or not has_water_in_middle(self.scene, self._mask.land))
