@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from wdc_sparsercnn.inference.detector import Detector
     from wdc_sparsercnn.structures.detections import Detections
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 __all__ = ["Detections", "Detector"]
 
 

@@ -1,7 +1,7 @@
 # The default network and a last stage, from ImageNet in one run that is sized for a GPU. It has not been run.
 _BASE_: ../base_fast.yaml
 DATASETS:
-  TRAIN: [ssdd_train, "datasets/hrsid_subset:train", "datasets/mixed:train"]
+  TRAIN: [ssdd_train, "datasets/hrsid_subset:train", "datasets/simulated:train"]
   TEST: ["datasets/hrsid_subset:val"]
 MODEL:
   MASK_ON: True

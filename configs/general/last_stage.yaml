@@ -1,4 +1,4 @@
-# The last stage that the shipped models share. It never sees the detector, which stays as it is.
+# The first leg of the last stage. It never sees the detector, which stays as it is.
 _BASE_: ../base_fast.yaml
 DATASETS:
   TRAIN: [ssdd_train, "datasets/hrsid_subset:train", "datasets/mixed:train"]
