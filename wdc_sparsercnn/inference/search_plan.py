@@ -104,7 +104,7 @@ class SearchPlan:
         is_measured = scene.georeference and (measure or self._may_be_dry(found))
         searched = searched_area(scene, self._aoi, self._mask.land) if is_measured else None
         notes = [*self._notes(outcomes), *self._mask.notes]
-        notes += [f"Left out as longer than any ship: {is_too_long.sum():,}."] * bool(is_too_long.any())
+        notes += [f"Left out as longer than any ship: {is_too_long.sum():,}."] if is_too_long.any() else []
         warnings = [*scene.warnings, *self._unused, *self._mask.warnings, *self._doubts(outcomes, searched, found)]
         warnings += listed.warnings if (listed := self._options.structure_layer) else []
         first_zoom = float(next(iter(self._searches), 1))
