@@ -293,3 +293,10 @@ def test_a_subclass_is_never_run_as_the_plain_model(train, results_of, tmp_path,
     assert train(tmp_path, "--eval-only", **weights, MODEL__SPARSE_RCNN__ROI_CONTEXT=2) == 1
     assert train(tmp_path, "--eval-only", **weights) == 0
     assert results_of(tmp_path, within="inference_2") == results_of(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["resnetblur50.bt_in1k", "resnetaa50.a1h_in1k"])
+def test_weights_of_a_resnet_that_blurs_are_refused(tiny_config, name):
+    cfg = tiny_config("ssdd/fast.yaml", MODEL__RESNETS__IMAGENET_WEIGHTS=name)
+    with pytest.raises(InputError, match=f"{name} is not a plain ResNet"):
+        load_imagenet_weights(cfg, build_model(cfg))
