@@ -113,10 +113,11 @@ def _load_resnet(cfg: CfgNode, resnet: nn.Module, source: str) -> None:
     if imagenet_file(source) is None and re.search("resnet(blur|aa)", source):  # their weights look like a plain one's
         raise InputError(f"{source} is not a plain ResNet: it blurs as it strides. Name it in MODEL.TIMM.NAME")
     report = load_imagenet(resnet, _read_imagenet(source), source)
-    how = "keep" if cfg.MODEL.WDC.KEEP_KERNEL or cfg.MODEL.WDC.FULL_RANK else "are fitted to"
+    is_exact = cfg.MODEL.WDC.KEEP_KERNEL or cfg.MODEL.WDC.FULL_RANK
+    how = "keep" if is_exact else "are fitted to"
     wdc = f"; {report.fitted} WDC layers {how} their 3x3 kernel, and the rest of each is new" if report.fitted else ""
     logger.info(f"Loaded {source}: every norm and {report.copied} convolutions{wdc}. The pyramid and the head are new.")
-    if report.fitted and how != "keep":
+    if report.fitted and not is_exact:
         logger.warning("The fit loses most of the pretraining, which MODEL.WDC.FULL_RANK True keeps")
 
 

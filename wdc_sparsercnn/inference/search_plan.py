@@ -59,9 +59,9 @@ class SearchPlan:
         if options.aoi_shape is not None and scene.georeference:
             self._aoi = place_aoi(options.aoi_shape, scene.georeference, scene.area)
             area = aoi_window(self._aoi, scene.georeference, scene.area)
-        self._pixel_size_m = (scene.pixel_size_m or options.pixel_size) if may_zoom else None
+        self._pixel_size_m = scene.pixel_size_m or options.pixel_size
         self._searches: dict[Fraction, list[Search]] = {}
-        self._shortest = zooms_for(self._pixel_size_m, area) if area.width else {}
+        self._shortest = zooms_for(self._pixel_size_m if may_zoom else None, area) if area.width else {}
         for zoom in self._shortest:
             layers = [zoomed(layer, zoom) for layer in (scene, *scene.others)]
             part = Window(*(int(edge * zoom) for edge in area))
@@ -112,7 +112,7 @@ class SearchPlan:
 
     def _is_too_long(self, found: Detections) -> np.ndarray:
         """(n,) bool. The model knows no metres, so among coarse pixels it takes an island for a ship."""
-        if not (pixel_m := self.scene.pixel_size_m or self._options.pixel_size):
+        if not (pixel_m := self._pixel_size_m):
             return np.zeros(len(found), bool)
         return (lengths(found) > max(_LONGEST_M / pixel_m, _LONGEST_PIXELS)) & np.isin(found.labels, self._ship_labels)
 
@@ -135,7 +135,7 @@ class SearchPlan:
 
     def _doubts(self, outcomes: Counter[str], searched: SearchedArea | None, found: Detections) -> list[str]:
         is_dry = self._searches and searched and not searched.water_km2 and not len(found)
-        metres = self.scene.pixel_size_m or self._options.pixel_size or 0
+        metres = self._pixel_size_m or 0
         doubts = {
             f"Its pixels are {metres:,.0f} m wide, too coarse to show most ships.": metres > COARSEST_PIXEL_M,
             "It is crowded, and may hold more ships than were found.": outcomes["full"],
